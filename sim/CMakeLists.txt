@@ -1,0 +1,57 @@
+cmake_minimum_required(VERSION 3.18)
+project(gpuseat_sim LANGUAGES CXX)
+
+include(${CMAKE_CURRENT_LIST_DIR}/../cmake/Dependencies.cmake)
+
+if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(stand_ins ${CMAKE_BINARY_DIR}/lib/gpuseat-sim)
+
+include_directories(${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
+# The stand-ins load into programs built without sanitizers, such as Python.
+add_compile_options(-Wall -Wextra -fno-sanitize=all -ffunction-sections)
+add_link_options(-fno-sanitize=all -static-libstdc++ -static-libgcc
+  LINKER:--as-needed,--gc-sections,--exclude-libs,ALL)
+
+add_library(sim_state STATIC state/accounts.cpp state/shared.cpp)
+target_compile_options(sim_state PRIVATE -fno-exceptions)
+
+# -Bsymbolic: like NVIDIA's, a stand-in calls and hands out its own functions, not a preloaded
+# library's. nodelete: the driver leaves a thread running.
+function(sim_stand_in target name version)
+  add_library(${target} SHARED ${ARGN})
+  target_compile_options(${target} PRIVATE -fno-exceptions -fno-rtti)
+  target_link_options(${target} PRIVATE LINKER:-Bsymbolic,-z,defs,-z,nodelete)
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${name} SOVERSION ${version} LIBRARY_OUTPUT_DIRECTORY ${stand_ins})
+endfunction()
+
+sim_stand_in(sim_nvml nvidia-ml 1
+  nvml/device.cpp nvml/sensors.cpp nvml/system.cpp nvml/topology.cpp nvml/usage.cpp)
+target_link_libraries(sim_nvml PRIVATE sim_state)
+
+add_executable(sim_smi smi/main.cpp)
+target_link_libraries(sim_smi PRIVATE sim_nvml)
+set_target_properties(sim_smi PROPERTIES
+  OUTPUT_NAME nvidia-smi RUNTIME_OUTPUT_DIRECTORY ${stand_ins}/bin)
+
+set(ready_machines "")
+foreach(name laptop mig server unified workstation wsl)
+  file(READ machines/${name}.toml text)
+  string(APPEND ready_machines "{\"${name}\", R\"toml(${text})toml\"},\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS machines/${name}.toml)
+endforeach()
+file(CONFIGURE OUTPUT ready_machines.inc CONTENT "${ready_machines}" @ONLY)
+
+add_executable(gpuseat-sim launcher/environment.cpp launcher/machine_file.cpp launcher/main.cpp
+  launcher/report.cpp launcher/state_file.cpp)
+target_link_libraries(gpuseat-sim PRIVATE sim_state dep_fmt dep_toml)
+set_target_properties(gpuseat-sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+add_dependencies(gpuseat-sim sim_nvml sim_smi)

@@ -1,0 +1,120 @@
+// Memory, utilisation and processes.
+#include "nvml/call.hpp"
+#include "state/accounts.hpp"
+
+namespace sim::nvml {
+namespace {
+
+// Past the kernel's largest pid, so that it never matches a local process.
+constexpr unsigned k_host_pid_offset = 5'000'000;
+constexpr unsigned k_no_instance = 0xffffffff;
+
+enum class Kind { compute, graphics, mps };
+
+nvmlReturn_t read_memory(const Device& device, nvmlMemory_v2_t& memory) {
+  if (device.unified != 0) {
+    return NVML_ERROR_NOT_SUPPORTED;
+  }
+  if (in_mig_mode(device)) {
+    return NVML_ERROR_NO_PERMISSION;
+  }
+  memory.total = device.total_bytes;
+  memory.reserved = device.reserved_bytes;
+  memory.free = free_bytes(index_of(device));
+  memory.used = device.capacity_bytes() - memory.free;
+  return NVML_SUCCESS;
+}
+
+template <typename Visit>
+void for_each_process(int device, Kind kind, Visit visit) {
+  const Machine& machine = state().machine;
+  if (machine.wsl != 0 || kind == Kind::mps) {
+    return;
+  }
+  for (int i = 0; i < machine.outsider_count; ++i) {
+    const Outsider& outsider = machine.outsiders[i];
+    if (outsider.device == device && (outsider.graphics != 0) == (kind == Kind::graphics)) {
+      visit(outsider.pid, outsider.bytes);
+    }
+  }
+  if (kind == Kind::compute) {
+    for_each_open_account(device, [&](const Account& account) {
+      if (account.contexts != 0 || account.used_bytes != 0) {
+        visit(account.pid + (machine.host_pids != 0 ? k_host_pid_offset : 0), account.used_bytes);
+      }
+    });
+  }
+}
+
+template <typename Info>
+nvmlReturn_t list_processes(const char* function, Kind kind, nvmlDevice_t handle, unsigned* count,
+                            Info* list) {
+  return query(function, handle, count, [&](const Device& device) {
+    if (in_mig_mode(device)) {
+      return NVML_ERROR_NO_PERMISSION;
+    }
+    const unsigned room = list == nullptr ? 0 : *count;
+    unsigned found = 0;
+    for_each_process(index_of(device), kind, [&](unsigned pid, uint64_t bytes) {
+      if (found < room) {
+        list[found].pid = pid;
+        list[found].usedGpuMemory = bytes;
+        if constexpr (std::is_same_v<Info, nvmlProcessInfo_v2_t>) {
+          list[found].gpuInstanceId = is_instance(device) ? gpu_instance_id(device) : k_no_instance;
+          list[found].computeInstanceId = is_instance(device) ? 0 : k_no_instance;
+        }
+      }
+      ++found;
+    });
+    *count = found;
+    return found > room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
+  });
+}
+
+}  // namespace
+
+SIM_EXPORT nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t handle, nvmlMemory_t* memory) {
+  return query(__func__, handle, memory, [&](const Device& device) {
+    nvmlMemory_v2_t split{};
+    const nvmlReturn_t status = read_memory(device, split);
+    *memory = {split.total, split.free, split.used + split.reserved};
+    return status;
+  });
+}
+
+SIM_EXPORT nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t handle, nvmlMemory_v2_t* memory) {
+  return query(__func__, handle, memory, [&](const Device& device) {
+    return memory->version == (sizeof *memory | 2 << 24) ? read_memory(device, *memory)
+                                                         : NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+  });
+}
+
+SIM_EXPORT nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t handle,
+                                                      nvmlUtilization_t* rates) {
+  return query(__func__, handle, rates, [&](const Device& device) {
+    if (state().machine.wsl != 0 || in_mig_mode(device) || is_instance(device)) {
+      return NVML_ERROR_NOT_SUPPORTED;
+    }
+    const auto percent = static_cast<unsigned>(device.utilisation);
+    return give(rates, nvmlUtilization_t{percent, percent / 2});
+  });
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): `Info` is a type.
+#define SIM_PROCESS_LIST(name, kind, Info)                                         \
+  SIM_EXPORT nvmlReturn_t name(nvmlDevice_t handle, unsigned* count, Info* list) { \
+    return list_processes(__func__, kind, handle, count, list);                    \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+SIM_PROCESS_LIST(nvmlDeviceGetComputeRunningProcesses, Kind::compute, nvmlProcessInfo_v1_t)
+SIM_PROCESS_LIST(nvmlDeviceGetComputeRunningProcesses_v2, Kind::compute, nvmlProcessInfo_v2_t)
+SIM_PROCESS_LIST(nvmlDeviceGetComputeRunningProcesses_v3, Kind::compute, nvmlProcessInfo_v2_t)
+SIM_PROCESS_LIST(nvmlDeviceGetGraphicsRunningProcesses, Kind::graphics, nvmlProcessInfo_v1_t)
+SIM_PROCESS_LIST(nvmlDeviceGetGraphicsRunningProcesses_v2, Kind::graphics, nvmlProcessInfo_v2_t)
+SIM_PROCESS_LIST(nvmlDeviceGetGraphicsRunningProcesses_v3, Kind::graphics, nvmlProcessInfo_v2_t)
+SIM_PROCESS_LIST(nvmlDeviceGetMPSComputeRunningProcesses, Kind::mps, nvmlProcessInfo_v1_t)
+SIM_PROCESS_LIST(nvmlDeviceGetMPSComputeRunningProcesses_v2, Kind::mps, nvmlProcessInfo_v2_t)
+SIM_PROCESS_LIST(nvmlDeviceGetMPSComputeRunningProcesses_v3, Kind::mps, nvmlProcessInfo_v2_t)
+
+}  // namespace sim::nvml
