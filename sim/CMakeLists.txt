@@ -27,15 +27,29 @@ target_compile_options(sim_state PRIVATE -fno-exceptions)
 # library's. nodelete: the driver leaves a thread running.
 function(sim_stand_in target name version)
   add_library(${target} SHARED ${ARGN})
-  target_compile_options(${target} PRIVATE -fno-exceptions -fno-rtti)
-  target_link_options(${target} PRIVATE LINKER:-Bsymbolic,-z,defs,-z,nodelete)
+  set(exports ${CMAKE_CURRENT_BINARY_DIR}/${target}.map)
+  if(name MATCHES "^(cuda|nvidia-ml)$")
+    file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: cu*; nvml*; local: *; };")
+  else()
+    file(CONFIGURE OUTPUT ${exports} CONTENT "lib${name}.so.${version} { global: cu*; __cu*; local: *; };")
+  endif()
+  target_link_options(${target} PRIVATE
+    LINKER:-Bsymbolic,-z,defs,-z,nodelete,--version-script=${exports})
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ${name} SOVERSION ${version} LIBRARY_OUTPUT_DIRECTORY ${stand_ins})
 endfunction()
 
 sim_stand_in(sim_nvml nvidia-ml 1
   nvml/device.cpp nvml/sensors.cpp nvml/system.cpp nvml/topology.cpp nvml/usage.cpp)
+target_compile_options(sim_nvml PRIVATE -fno-exceptions)
 target_link_libraries(sim_nvml PRIVATE sim_state)
+
+sim_stand_in(sim_driver cuda 1
+  driver/array.cpp driver/attributes.cpp driver/context.cpp driver/copy.cpp driver/device.cpp
+  driver/errors.cpp driver/event.cpp driver/graph.cpp driver/graph_memory.cpp driver/heap.cpp
+  driver/kernel.cpp driver/mask.cpp driver/memory.cpp driver/pool.cpp driver/proc_address.cpp
+  driver/stream.cpp driver/virtual_memory.cpp)
+target_link_libraries(sim_driver PRIVATE sim_state)
 
 add_executable(sim_smi smi/main.cpp)
 target_link_libraries(sim_smi PRIVATE sim_nvml)
@@ -54,4 +68,4 @@ add_executable(gpuseat-sim launcher/environment.cpp launcher/machine_file.cpp la
   launcher/report.cpp launcher/state_file.cpp)
 target_link_libraries(gpuseat-sim PRIVATE sim_state dep_fmt dep_toml)
 set_target_properties(gpuseat-sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
-add_dependencies(gpuseat-sim sim_nvml sim_smi)
+add_dependencies(gpuseat-sim sim_driver sim_nvml sim_smi)

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "driver/heap.hpp"
+
+struct CUctx_st {
+  using Heap = sim::driver::Heap;
+  using Use = sim::driver::Use;
+
+  CUctx_st(CUdevice on, bool is_primary) : device(on), primary(is_primary) {}
+
+  CUdevice device;
+  bool primary;
+  bool active = false;
+  int retained = 0;
+  unsigned flags = 0;
+  Heap plain{Use::plain, device, this};
+  Heap managed{Use::managed, device, this};
+  Heap arrays{Use::array, device, this};
+  Heap sparse_arrays{Use::sparse_array, device, this};
+  Heap host{Use::host, device, this};
+};
+
+namespace sim::driver {
+
+using Context = CUctx_st;
+
+// Fails unless the thread has a context that is still alive.
+Context& current_context();
+
+}  // namespace sim::driver
