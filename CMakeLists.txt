@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.18)
+project(gpuseat VERSION 0.1.0 LANGUAGES C CXX)
+
+option(GPUSEAT_SIMULATOR "Build gpuseat-sim, for trying gpuseat without a GPU" OFF)
+option(GPUSEAT_TESTS "Build the tests and benchmarks, and the simulator that they need" OFF)
+option(GPUSEAT_SANITIZE "Build gpuseat with the address and undefined-behaviour sanitizers" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Designated initialisers leave members at their defaults on purpose.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+
+include(cmake/Dependencies.cmake)
+add_subdirectory(src)
+
+if(GPUSEAT_SIMULATOR OR GPUSEAT_TESTS)
+  add_subdirectory(sim)
+endif()
+if(GPUSEAT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,92 @@
+# The program finds the shim relative to itself, so the build tree has the installed layout.
+set(shim_directory lib/gpuseat)
+
+add_library(gpuseat_shim MODULE
+  shim/exec_hooks.cpp
+  shim/seat_hold.cpp
+  shim/start.cpp)
+target_include_directories(gpuseat_shim PRIVATE .)
+target_compile_options(gpuseat_shim PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics)
+# Linked as C: it is loaded into every process of a job, and must bring nothing but libc.
+target_link_libraries(gpuseat_shim PRIVATE -Wl,--as-needed ${CMAKE_DL_LIBS} -pthread)
+target_link_options(gpuseat_shim PRIVATE -Wl,--no-undefined -Wl,-z,now)
+set_target_properties(gpuseat_shim PROPERTIES
+  OUTPUT_NAME gpuseat-shim
+  LINKER_LANGUAGE C
+  CXX_VISIBILITY_PRESET hidden
+  VISIBILITY_INLINES_HIDDEN ON
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${shim_directory})
+
+find_package(Threads REQUIRED)
+add_library(gpuseat_core STATIC
+  claim/claim.cpp
+  claim/overview.cpp
+  claim/survey.cpp
+  claim/wait_report.cpp
+  claim/waiter.cpp
+  cli/arguments.cpp
+  cli/command.cpp
+  cli/config.cpp
+  cli/env.cpp
+  cli/help.cpp
+  cli/hold.cpp
+  cli/json.cpp
+  cli/output.cpp
+  cli/run.cpp
+  cli/seating.cpp
+  cli/status.cpp
+  cli/status_text.cpp
+  core/config_file.cpp
+  core/format.cpp
+  core/setting_table.cpp
+  core/settings.cpp
+  core/system.cpp
+  core/text.cpp
+  core/units.cpp
+  ledger/codec.cpp
+  ledger/directory.cpp
+  ledger/ledger.cpp
+  ledger/watcher.cpp
+  place/best_set.cpp
+  place/board.cpp
+  place/demand.cpp
+  place/device_names.cpp
+  place/placement.cpp
+  place/queue.cpp
+  prepare/environment.cpp
+  prepare/frameworks.cpp
+  prepare/preload.cpp
+  probe/host.cpp
+  probe/machine.cpp
+  probe/mask.cpp
+  probe/nvml.cpp
+  probe/probe.cpp
+  probe/topology.cpp
+  probe/visibility.cpp)
+target_include_directories(gpuseat_core PUBLIC .)
+# {fmt}'s headers without its header-only switch: core/format.cpp compiles the rest once.
+target_include_directories(gpuseat_core SYSTEM PUBLIC
+  $<TARGET_PROPERTY:dep_fmt,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_options(gpuseat_core PRIVATE -ffunction-sections -fdata-sections $<$<CONFIG:Release>:-Os>)
+target_link_libraries(gpuseat_core PRIVATE dep_json dep_toml PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+set_source_files_properties(prepare/preload.cpp PROPERTIES COMPILE_DEFINITIONS
+  "GPUSEAT_SHIM_DIRECTORY=\"${shim_directory}\";GPUSEAT_SHIM_NAME=\"libgpuseat-shim.so\"")
+
+add_executable(gpuseat cli/main.cpp)
+add_dependencies(gpuseat gpuseat_shim)
+target_compile_definitions(gpuseat PRIVATE GPUSEAT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(gpuseat PRIVATE gpuseat_core)
+set_target_properties(gpuseat PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+if(GPUSEAT_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(gpuseat_core PUBLIC ${sanitizers} -D_GLIBCXX_ASSERTIONS -g1)
+  target_link_options(gpuseat_core PUBLIC ${sanitizers})
+else()
+  # Loading libstdc++ would cost as much as the whole launch, and conda brings its own.
+  target_link_options(gpuseat PRIVATE
+    -static-libstdc++ -static-libgcc -Wl,--as-needed -Wl,--gc-sections)
+endif()
+
+install(TARGETS gpuseat RUNTIME DESTINATION bin)
+install(TARGETS gpuseat_shim LIBRARY DESTINATION ${shim_directory})

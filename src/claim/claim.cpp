@@ -1,0 +1,189 @@
+#include "claim/claim.hpp"
+
+#include <unistd.h>
+
+#include <ctime>
+#include <thread>
+
+#include "claim/wait_report.hpp"
+#include "claim/waiter.hpp"
+#include "core/error.hpp"
+#include "place/placement.hpp"
+
+namespace gpuseat {
+namespace {
+
+using namespace std::chrono_literals;
+
+Duration processor_time() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
+}
+
+Claim planned_claim(const Survey& survey) {
+  const Ticket& ticket = *survey.verdict().ticket;
+  Claim claim{.devices = survey.verdict().devices};
+  claim.seat.parent = ticket.parent;
+  claim.seat.created = now();
+  claim.seat.shares = shares_on(survey.board().machine(), ticket.demand, claim.devices);
+  claim.seat.exclusive = ticket.demand.exclusive;
+  claim.seat.ticket = ticket.id;
+  return claim;
+}
+
+// There is no mutex, which one stopped process could hold against everybody. Each claimant
+// publishes first and looks second, so of two rivals at least one sees the other and withdraws.
+std::optional<Claim> try_claim(const Survey& survey, Ledger& ledger) {
+  Claim claim = planned_claim(survey);
+  claim.publication.emplace(ledger.publish(claim.seat));
+
+  Board board = survey.board();
+  for (const Seat& rival : ledger.read_new_seats(survey.contents(), claim.seat.id)) {
+    // Not scope_of(): a parent that is new as well counts for its nested seats.
+    if (rival.parent == claim.seat.parent) {
+      board.add(rival);
+    }
+  }
+  Demand chosen = survey.verdict().ticket->demand;
+  chosen.candidates = claim.seat.shares;
+  if (place(board, chosen, claim.seat.uid).empty()) {
+    return std::nullopt;
+  }
+  claim.publication->confirm();
+  // Only now, so that every user's latest seat is always there to tell when they were served.
+  ledger.sweep(survey.contents());
+  return claim;
+}
+
+// Whether a seat in the way may yet be withdrawn, so that it is too early to give up.
+bool is_unsettled(const Survey& survey) {
+  return std::ranges::any_of(survey.contents().seats, [&](const Seat& seat) {
+    const Duration age = survey.queue().now - seat.created;
+    return !seat.confirmed && age >= 0s && age < k_patience;
+  });
+}
+
+void pause_at_random(Duration longest) {
+  std::this_thread::sleep_for(Duration(random_id() % longest.count()));
+}
+
+void report_caveats(const Survey& survey, const Claim& claim, const Request& request,
+                    const ClaimListener& listener) {
+  const Machine& machine = survey.board().machine();
+  for (const DeviceId id : survey.visible()) {
+    const Device& device = machine.devices[id];
+    if (!device.usable() && !device.partitioned && request.devices.names.empty()) {
+      listener.notice(fmt::format("skipping GPU {}: {}", device.label(), device.why_unusable()));
+    }
+  }
+  for (size_t i = 0; i < claim.devices.size(); ++i) {
+    const DeviceId id = claim.devices[i];
+    if (outside_use_prevents(survey.board(), id, survey.verdict().ticket->demand,
+                             claim.seat.shares[i])) {
+      listener.notice(
+          fmt::format("GPU {} is in your Slurm allocation, but other programs use {} of it",
+                      machine.devices[id].label(), format_size(survey.board()[id].outside)));
+    }
+  }
+}
+
+// Says whom the request waits for, and again when that changes, but not so often as to fill a log.
+class WaitReporter {
+public:
+  explicit WaitReporter(const ClaimListener& listener) : m_listener(listener) {}
+
+  void waiting(const Survey& survey) {
+    constexpr Duration k_least_gap = 10s;
+    if (!m_text.empty() && now() < m_reported + k_least_gap) {
+      return;
+    }
+    const std::string text =
+        fmt::format("waiting for {}, {}: {}", describe_demand(survey.verdict().ticket->demand),
+                    describe_position(survey), describe_obstacles(survey));
+    if (std::exchange(m_text, text) != text) {
+      m_listener.notice(text);
+      m_reported = now();
+    }
+  }
+
+  void seated(const Survey& survey) const {
+    if (!m_text.empty()) {
+      m_listener.notice(fmt::format("got GPU {} after {}",
+                                    survey.board().machine().labels(survey.verdict().devices),
+                                    format_duration(now() - survey.verdict().ticket->created)));
+    }
+  }
+
+private:
+  const ClaimListener& m_listener;
+  std::string m_text;
+  Moment m_reported{};
+};
+
+[[noreturn]] void give_up(const Survey& survey, Duration waited) {
+  const std::string demand = describe_demand(survey.verdict().ticket->demand);
+  if (waited == 0s) {
+    throw TimeoutError("no room for {} now: {}", demand, describe_obstacles(survey));
+  }
+  throw TimeoutError("timed out waiting for {}: {}", demand, describe_obstacles(survey));
+}
+
+}  // namespace
+
+Claim claim_seat(const Request& request, Probe& probe, Ledger& ledger,
+                 const ClaimListener& listener) {
+  ledger.prepare_for_writing();
+  Survey survey(request, probe, ledger);
+  Waiter waiter(ledger, request.drain_limit);
+  WaitReporter reporter(listener);
+  const Moment deadline = waiter.ticket().created + request.timeout;
+  const auto join_line = [&] {
+    if (waiter.join_line()) {
+      listener.ticket_changed(waiter.ticket_path());
+    }
+  };
+
+  for (int collisions = 0;;) {
+    const Duration time_before = processor_time();
+    survey.look(waiter.ticket(), waiter.passed_over());
+    if (survey.verdict().kind == Verdict::Kind::granted) {
+      if (auto claim = try_claim(survey, ledger)) {
+        report_caveats(survey, *claim, request, listener);
+        reporter.seated(survey);
+        return std::move(*claim);
+      }
+      // With tickets the rivals agree on who gets what. Should they not, chance parts them.
+      join_line();
+      if (++collisions > 2) {
+        pause_at_random(std::min(collisions, 50) * 200us);
+      }
+    } else if (is_unsettled(survey) &&
+               (survey.queue().now >= deadline || waiter.ticket_path().empty())) {
+      join_line();
+      pause_at_random(2ms);
+    } else if (survey.queue().now >= deadline) {
+      give_up(survey, request.timeout);
+    } else {
+      const Duration look_cost = processor_time() - time_before;
+      join_line();
+      reporter.waiting(survey);
+      waiter.sleep(survey, look_cost, deadline);
+    }
+  }
+}
+
+Claim preview_seat(const Request& request, Probe& probe, Ledger& ledger,
+                   const ClaimListener& listener) {
+  Survey survey(request, probe, ledger);
+  Waiter newcomer(ledger, request.drain_limit);
+  survey.look(newcomer.ticket());
+  if (survey.verdict().kind != Verdict::Kind::granted) {
+    give_up(survey, 0s);
+  }
+  Claim claim = planned_claim(survey);
+  report_caveats(survey, claim, request, listener);
+  return claim;
+}
+
+}  // namespace gpuseat

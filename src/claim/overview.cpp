@@ -1,0 +1,132 @@
+#include "claim/overview.hpp"
+
+#include "claim/survey.hpp"
+#include "place/device_names.hpp"
+#include "place/placement.hpp"
+#include "probe/host.hpp"
+
+namespace gpuseat {
+namespace {
+
+class OverviewBuilder {
+public:
+  OverviewBuilder(const Machine& machine, LedgerContents contents)
+      : m_machine(machine), m_contents(std::move(contents)) {}
+
+  Overview build(const Request& request) const {
+    Overview overview;
+    Board board(m_machine, m_contents.seats, nullptr);
+    DeviceList exclude = request.exclude;
+    exclude.from_file = true;  // a name that matches nothing is no reason to show nothing
+    const auto excluded = resolve_habit(exclude, m_machine, m_machine.all());
+    for (const DeviceId id : m_machine.all()) {
+      Overview::Gpu& gpu = overview.gpus.emplace_back(describe_gpu(board, id));
+      gpu.excluded = std::ranges::count(excluded, id) > 0;
+      gpu.free = !gpu.excluded && fits(board, id, {.idle_memory = request.idle_memory}, {});
+    }
+
+    add_waiters(overview, board, 0);
+    for (const Seat& seat : m_contents.seats) {
+      add_waiters(overview, board, seat.id);
+    }
+    for (const Verdict& verdict : plan_queue(board, queue_state(m_contents, 0))) {
+      for (const DeviceId id : verdict.devices) {
+        if (board[id].held_for == verdict.ticket->id && !board[id].taken_whole) {
+          overview.gpus[id].held_for = verdict.ticket->id;
+          overview.gpus[id].free = false;
+        }
+      }
+    }
+    return overview;
+  }
+
+private:
+  bool shares_our_pids(const Record& record) const {
+    return record.pid_namespace == m_pid_namespace;
+  }
+
+  // `speaker` is the process whose command line stands for the record.
+  Overview::Process describe_owner(const Record& record, pid_t speaker) const {
+    return {record.pid, user_name(record.uid),
+            shares_our_pids(record) ? process_command(speaker) : std::nullopt};
+  }
+
+  Overview::SeatRow describe_seat(const Seat& seat, const Device& device) const {
+    std::vector<pid_t> pids = seat.holders;
+    if (shares_our_pids(seat)) {
+      // A lock outlives its process while a child that the shim does not reach has it too.
+      std::erase_if(pids, [](pid_t pid) { return !process_exists(pid); });
+    }
+    const bool first_lives = std::ranges::count(pids, seat.pid) > 0;
+    return {.id = seat.id,
+            .parent = scope_of(seat, m_contents.seats),
+            .owner = describe_owner(seat, first_lives    ? seat.pid
+                                          : pids.empty() ? 0
+                                                         : pids[0]),
+            .pids = pids,
+            .memory = seat.share_of(device.uuid)->bytes,
+            .used = measured_use(seat, device),
+            .age = now() - seat.created};
+  }
+
+  void add_seats(Overview::Gpu& gpu, RecordId scope) const {
+    for (const Seat& seat : m_contents.seats) {
+      if (scope_of(seat, m_contents.seats) == scope && !gpu.device.uuid.empty() &&
+          seat.share_of(gpu.device.uuid) != nullptr) {
+        gpu.seats.push_back(describe_seat(seat, gpu.device));
+        add_seats(gpu, seat.id);
+      }
+    }
+  }
+
+  Overview::Gpu describe_gpu(const Board& board, DeviceId id) const {
+    Overview::Gpu gpu{.device = m_machine.devices[id],
+                      .reserved = board[id].seated,
+                      .outside = board[id].outside};
+    add_seats(gpu, 0);
+    for (const GpuProcess& use : gpu.device.processes) {
+      const auto owner = process_owner(use.pid);
+      Overview::ProcessRow row{{use.pid, std::nullopt, process_command(use.pid)}, use};
+      if (owner) {
+        row.process.user = user_name(*owner);
+      }
+      for (const Overview::SeatRow& seat : gpu.seats) {
+        row.seat = std::ranges::count(seat.pids, use.pid) > 0 ? seat.id : row.seat;
+      }
+      gpu.processes.push_back(std::move(row));
+    }
+    return gpu;
+  }
+
+  void add_waiters(Overview& overview, const Board& board, RecordId scope) const {
+    const QueueState state = queue_state(m_contents, scope);
+    for (const Ticket* ticket : expected_order(board, state)) {
+      overview.waiting.push_back({.id = ticket->id,
+                                  .owner = describe_owner(*ticket, ticket->pid),
+                                  .parent = scope,
+                                  .demand = ticket->demand,
+                                  .age = state.now - ticket->created,
+                                  .stalled = is_stalled(*ticket, state.now)});
+    }
+  }
+
+  const Machine& m_machine;
+  LedgerContents m_contents;
+  uint64_t m_pid_namespace = pid_namespace();
+};
+
+}  // namespace
+
+Overview take_overview(const Request& request, Probe& probe, Ledger& ledger) {
+  LedgerContents contents = ledger.read();
+  for (Seat& seat : contents.seats) {
+    ledger.read_holders(seat);
+  }
+  probe.refresh();
+  probe.learn(probe.machine().all(), fact::k_all);
+  Overview overview = OverviewBuilder(probe.machine(), std::move(contents)).build(request);
+  overview.ledger = ledger.path();
+  return overview;
+}
+
+}  // namespace gpuseat

@@ -1,0 +1,150 @@
+#include "claim/survey.hpp"
+
+#include "ledger/codec.hpp"
+#include "place/placement.hpp"
+#include "probe/host.hpp"
+#include "probe/visibility.hpp"
+
+namespace gpuseat {
+namespace {
+
+constexpr unsigned k_first_driver_with_several_instances = 570;
+
+const Seat* enclosing_seat(const std::vector<Seat>& seats) {
+  const auto id = parse_id(environment_text(layout::k_seat_variable));
+  const auto found = std::ranges::find(seats, id.value_or(0), &Seat::id);
+  return found != seats.end() ? &*found : nullptr;
+}
+
+}  // namespace
+
+QueueState queue_state(const LedgerContents& contents, RecordId scope) {
+  QueueState state{.now = now()};
+  for (const Ticket& ticket : contents.tickets) {
+    if (scope_of(ticket, contents.seats) == scope) {
+      state.tickets.push_back(&ticket);
+    }
+  }
+  for (const auto* seats : {&contents.seats, &contents.ended}) {
+    for (const Seat& seat : *seats) {
+      // A file from before the last reboot may seem to be from the future.
+      if (seat.parent == scope && seat.created <= state.now) {
+        state.last_served[seat.uid] = std::max(state.last_served[seat.uid], seat.created);
+      }
+    }
+  }
+  return state;
+}
+
+Survey::Survey(const Request& request, Probe& probe, Ledger& ledger)
+    : m_request(request),
+      m_probe(probe),
+      m_ledger(ledger),
+      m_scope{.visible = visible_devices(probe),
+              .mask = std::string(environment_text("CUDA_VISIBLE_DEVICES")),
+              .in_slurm_allocation = in_slurm_allocation()} {
+  const auto& devices = probe.machine().devices;
+  m_scope.allows_several_mig_instances =
+      request.devices.names.size() > 1 && std::ranges::any_of(devices, &Device::partitioned) &&
+      probe.driver_version() >= k_first_driver_with_several_instances;
+}
+
+void Survey::look(Ticket& own, const std::set<RecordId>& passed_over) {
+  // The ledger first: a job that ends between the two readings then counts as a seat, which can
+  // be waited for, and not as outside use, which must be polled.
+  m_contents = m_ledger.read();
+  if (std::exchange(m_has_looked, true)) {
+    m_probe.refresh();
+  }
+  std::erase_if(m_contents.tickets, [&](const Ticket& ticket) { return ticket.id == own.id; });
+  m_scope.parent = enclosing_seat(m_contents.seats);
+  own.parent = m_scope.parent != nullptr ? m_scope.parent->id : 0;
+  m_queue = queue_state(m_contents, own.parent);
+  m_queue.passed_over = passed_over;
+  m_queue.tickets.push_back(&own);
+
+  std::vector<DeviceId> relevant;
+  do {
+    derive_demand(own);
+    relevant = m_candidates;
+    if (m_queue.tickets.size() > 1) {
+      relevant = m_probe.machine().all();
+      m_probe.learn(relevant, fact::k_size);
+    }
+    lay_out_board(relevant);
+    m_planned_board = m_board;
+    m_verdicts = plan_queue(*m_planned_board, m_queue, own.id);
+  } while (learn_what_matters(own.demand, relevant));
+}
+
+void Survey::derive_demand(Ticket& own) {
+  const Machine& machine = m_probe.machine();
+  std::vector<DeviceId> permitted;
+  do {  // again, as a card may turn out to be lost
+    permitted = permitted_devices(m_request, machine, m_scope);
+  } while (m_probe.learn(permitted, facts_for_demand(m_request, permitted.size())));
+  own.demand = make_demand(m_request, machine, m_scope, std::move(permitted));
+  m_candidates.clear();
+  for (const Share& share : own.demand.candidates) {
+    m_candidates.push_back(*machine.find(share.uuid));
+  }
+}
+
+void Survey::lay_out_board(std::span<const DeviceId> relevant) {
+  const Machine& machine = m_probe.machine();
+  const Board seats_only(machine, m_contents.seats, m_scope.parent);
+  for (const DeviceId id : relevant) {
+    if (seats_only[id].taken_whole) {
+      continue;
+    }
+    m_probe.learn(id, fact::k_memory_use);
+    const Device& device = machine.devices[id];
+    // Processes tell the seats' own use from outside use.
+    if (seats_only[id].seats > 0 && device.used > 0 && m_scope.parent == nullptr) {
+      m_probe.learn(id, fact::k_processes);
+      for (Seat& seat : m_contents.seats) {
+        if (!device.processes.empty() && seat.holders.empty() &&
+            seat.share_of(device.uuid) != nullptr) {
+          m_ledger.read_holders(seat);
+        }
+      }
+    }
+  }
+  m_board.emplace(machine, m_contents.seats, m_scope.parent);
+}
+
+bool Survey::learn_what_matters(const Demand& demand, std::span<const DeviceId> relevant) {
+  const Machine& machine = m_probe.machine();
+  const bool granted = verdict().kind == Verdict::Kind::granted;
+  const bool has_a_choice = granted && m_candidates.size() > demand.count;
+  const bool alone = granted && m_verdicts.size() == 1;
+
+  bool learned =
+      std::ranges::any_of(m_candidates, [&](DeviceId id) { return !machine.devices[id].usable(); });
+  for (const DeviceId id : alone ? std::span(verdict().devices) : relevant) {
+    if (board()[id].taken_whole) {
+      continue;
+    }
+    learned |= m_probe.learn(id, fact::k_compute_mode);
+    const Device& device = machine.devices[id];
+    const bool may_be_busy = !alone || device.exclusive_process ||
+                             (demand.exclusive && device.used >= demand.idle_memory);
+    if (may_be_busy && device.used > 0 && m_scope.parent == nullptr) {
+      learned |= m_probe.learn(id, fact::k_processes);
+    }
+  }
+  if (has_a_choice && demand.count > 1) {
+    std::vector<DeviceId> free = m_candidates;
+    std::erase_if(free, [&](DeviceId id) {
+      return !fits(planned_board(), id, demand,
+                   *find_share(demand.candidates, machine.devices[id].uuid));
+    });
+    learned |= free.size() > demand.count && m_probe.learn_links(free);
+  }
+  if (has_a_choice && m_probe.learn(verdict().devices, fact::k_utilisation)) {
+    learned = true;
+  }
+  return learned;
+}
+
+}  // namespace gpuseat

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "core/request.hpp"
+#include "ledger/ledger.hpp"
+#include "place/demand.hpp"
+#include "place/queue.hpp"
+#include "probe/probe.hpp"
+
+namespace gpuseat {
+
+// The tickets of `scope`, and when their users were last served.
+QueueState queue_state(const LedgerContents& contents, RecordId scope);
+
+// One request's view of the machine and the ledger. It reads from the driver only what can change
+// the outcome: it plans with hopeful values, reads the facts that the plan rests on, and plans
+// again until those are all known.
+class Survey {
+public:
+  Survey(const Request& request, Probe& probe, Ledger& ledger);
+
+  // Decides for `own`, whose demand and parent it fills in. It need not be published.
+  // Throws if the request can never fit.
+  void look(Ticket& own, const std::set<RecordId>& passed_over = {});
+
+  const LedgerContents& contents() const { return m_contents; }
+  const QueueState& queue() const { return m_queue; }
+  const Seat* parent() const { return m_scope.parent; }
+  const std::vector<DeviceId>& visible() const { return m_scope.visible; }
+  const std::vector<DeviceId>& candidates() const { return m_candidates; }
+
+  // With live seats only, and with the queue's grants and held-back cards too.
+  const Board& board() const { return *m_board; }
+  const Board& planned_board() const { return *m_planned_board; }
+
+  // Those of the tickets ahead, then the request's own.
+  const std::vector<Verdict>& verdicts() const { return m_verdicts; }
+  const Verdict& verdict() const { return m_verdicts.back(); }
+
+private:
+  void derive_demand(Ticket& own);
+  void lay_out_board(std::span<const DeviceId> relevant);
+  bool learn_what_matters(const Demand& demand, std::span<const DeviceId> relevant);
+
+  const Request& m_request;
+  Probe& m_probe;
+  Ledger& m_ledger;
+  Scope m_scope;
+  bool m_has_looked = false;
+
+  LedgerContents m_contents;
+  QueueState m_queue;
+  std::vector<DeviceId> m_candidates;
+  std::optional<Board> m_board;
+  std::optional<Board> m_planned_board;
+  std::vector<Verdict> m_verdicts;
+};
+
+}  // namespace gpuseat

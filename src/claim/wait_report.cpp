@@ -1,0 +1,110 @@
+#include "claim/wait_report.hpp"
+
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+#include "place/placement.hpp"
+#include "probe/host.hpp"
+
+namespace gpuseat {
+namespace {
+
+std::string ordinal(size_t number) {
+  const size_t digit = number % 100 / 10 == 1 ? 0 : number % 10;
+  return fmt::format("{}{}", number,
+                     digit == 1   ? "st"
+                     : digit == 2 ? "nd"
+                     : digit == 3 ? "rd"
+                                  : "th");
+}
+
+std::string describe_owner(const Record& record) {
+  return fmt::format("{} (pid {})", user_name(record.uid), record.pid);
+}
+
+std::string describe_seats(const Survey& survey, DeviceId id) {
+  const std::vector<Seat>& seats = survey.contents().seats;
+  std::vector<std::string> names;
+  for (const uid_t uid : survey.board()[id].users) {
+    std::vector<const Seat*> own;
+    for (const Seat& seat : seats) {
+      if (seat.uid == uid && scope_of(seat, seats) == survey.verdict().ticket->parent &&
+          seat.share_of(survey.board().machine().devices[id].uuid) != nullptr) {
+        own.push_back(&seat);
+      }
+    }
+    names.push_back(own.size() == 1 ? describe_owner(*own[0])
+                                    : fmt::format("{} ({} seats)", user_name(uid), own.size()));
+  }
+  return "held by " + join(names, " and ");
+}
+
+std::string describe_outside_use(const Survey& survey, DeviceId id) {
+  const auto& processes = survey.board().machine().devices[id].processes;
+  const std::string text = "in use outside gpuseat";
+  if (processes.empty()) {
+    return text;
+  }
+  const pid_t pid = std::ranges::max(processes, {}, &GpuProcess::memory).pid;
+  const auto owner = process_owner(pid);
+  return owner ? fmt::format("{} by {} (pid {})", text, user_name(*owner), pid)
+               : fmt::format("{} (pid {})", text, pid);
+}
+
+// Empty if nothing is in the way on this device.
+std::string describe_obstacle(const Survey& survey, DeviceId id, const Share& share) {
+  const Demand& demand = survey.verdict().ticket->demand;
+  if (!fits(survey.board().without_seats(), id, demand, share)) {
+    return describe_outside_use(survey, id);
+  }
+  if (!fits(survey.board(), id, demand, share)) {
+    return describe_seats(survey, id);
+  }
+  for (const Verdict& verdict : survey.verdicts()) {
+    if (&verdict != &survey.verdict() && std::ranges::count(verdict.devices, id) > 0) {
+      return "kept for " + describe_owner(*verdict.ticket);
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+std::string describe_demand(const Demand& demand) {
+  const std::string gpus = counted(demand.count, "GPU");
+  return demand.exclusive ? gpus : fmt::format("{} on {}", format_size(demand.least_bytes()), gpus);
+}
+
+std::string describe_position(const Survey& survey) {
+  const auto order = expected_order(survey.board(), survey.queue());
+  const auto ahead = std::ranges::find(order, survey.verdict().ticket) - order.begin();
+  return fmt::format("{} of {} in line", ordinal(ahead + 1), order.size());
+}
+
+std::string describe_obstacles(const Survey& survey) {
+  const Ticket& own = *survey.verdict().ticket;
+  if (exceeds_user_limit(survey.board(), own.demand, own.uid)) {
+    return fmt::format("you are on {} already, and max_gpus_per_user is {}",
+                       counted(survey.board().devices_used_by(own.uid), "GPU"),
+                       own.demand.max_gpus_per_user);
+  }
+  std::vector<std::pair<std::string, std::vector<DeviceId>>> groups;
+  for (size_t i = 0; i < survey.candidates().size(); ++i) {
+    const DeviceId id = survey.candidates()[i];
+    const std::string obstacle = describe_obstacle(survey, id, own.demand.candidates[i]);
+    auto group = std::ranges::find_if(groups, [&](const auto& g) { return g.first == obstacle; });
+    if (group == groups.end()) {
+      group = groups.insert(group, {obstacle, {}});
+    }
+    group->second.push_back(id);
+  }
+  std::vector<std::string> parts;
+  for (const auto& [obstacle, ids] : groups) {
+    if (!obstacle.empty()) {
+      parts.push_back(fmt::format("GPU {} {}", survey.board().machine().labels(ids), obstacle));
+    }
+  }
+  return parts.empty() ? "earlier jobs go first" : join(parts, "; ");
+}
+
+}  // namespace gpuseat

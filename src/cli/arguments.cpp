@@ -1,0 +1,138 @@
+#include "cli/arguments.hpp"
+
+#include <getopt.h>
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace gpuseat::cli {
+namespace {
+
+struct Flag {
+  std::string name;
+  char letter;
+  int argument;  // as getopt_long wants it
+  const Setting* setting;
+};
+
+std::vector<Flag> flags_of(const Command& command) {
+  std::vector<Flag> flags;
+  flags.reserve(setting_table().size() + 3);
+  flags.push_back({"help", 'h', no_argument, nullptr});
+  if ((command.takes & Command::k_json) != 0) {
+    flags.push_back({"json", 0, no_argument, nullptr});
+  }
+  if ((command.takes & Command::k_watch) != 0) {
+    flags.push_back({"watch", 'w', optional_argument, nullptr});
+  }
+  for (const Setting& setting : setting_table()) {
+    if (command.accepts(setting)) {
+      flags.push_back({setting.flag(), setting.letter,
+                       setting.is_switch() ? optional_argument : required_argument, &setting});
+    }
+  }
+  return flags;
+}
+
+[[noreturn]] void refuse_flag(const Command& command, const std::vector<Flag>& flags,
+                              std::string_view word) {
+  const std::string_view typed = split(word, '=')[0];
+  const std::string_view name = typed.substr(std::min(typed.find_first_not_of('-'), typed.size()));
+  std::vector<std::string> names;
+  for (const Flag& flag : flags) {
+    if (typed == "--" + flag.name) {
+      throw Error("{} takes no value; leave out '{}'", typed, word.substr(typed.size()));
+    }
+    names.push_back(flag.name);
+  }
+  if (const auto meant = closest(name, names)) {
+    throw Error("unknown option '{}'; did you mean '--{}'?", typed, *meant);
+  }
+  throw Error("'{0}' has no option '{1}'; see 'gpuseat {0} --help'", command.name, typed);
+}
+
+// The flag that getopt_long found in `word`. It also takes abbreviations, which would break as
+// soon as a later release added a similar flag, and reads "-model" as "-m odel".
+const Flag* exact_flag(const std::vector<Flag>& flags, std::string_view word, int letter) {
+  const std::string_view typed = split(word, '=')[0];
+  const auto named = [&](std::string_view name) {
+    const auto found = std::ranges::find(flags, name, &Flag::name);
+    return found != flags.end() ? &*found : nullptr;
+  };
+  if (typed.starts_with("--")) {
+    return named(typed.substr(2));
+  }
+  const auto found = std::ranges::find(flags, letter, &Flag::letter);
+  return found != flags.end() && named(typed.substr(1)) == nullptr ? &*found : nullptr;
+}
+
+Duration parse_interval(const char* text) {
+  constexpr Duration k_shortest = std::chrono::milliseconds(50);
+  try {
+    return std::max(parse_duration(text != nullptr ? text : "1s"), k_shortest);
+  } catch (const Error& error) {
+    throw Error("--watch: {}", error.what());
+  }
+}
+
+void apply(const Flag& flag, const char* value, Invocation& invocation) {
+  if (flag.setting != nullptr) {
+    invocation.settings.set(*flag.setting,
+                            {value != nullptr ? value : "true", Source::flag, "--" + flag.name});
+  } else if (flag.name == "watch") {
+    invocation.watch = parse_interval(value);
+  } else {
+    (flag.name == "help" ? invocation.help : invocation.json) = true;
+  }
+}
+
+}  // namespace
+
+Invocation parse_arguments(const Command& command, int argc, char** argv) {
+  const std::vector<Flag> flags = flags_of(command);
+  std::vector<option> options;
+  options.reserve(flags.size() + 1);
+  std::string letters = "+:";  // stop at the user's command; tell a missing value from a typo
+  for (const Flag& flag : flags) {
+    options.push_back({flag.name.c_str(), flag.argument, nullptr, 0});
+    if (flag.letter != 0) {
+      letters += flag.letter;
+      letters += flag.argument == required_argument ? ":" : "";
+    }
+  }
+  options.push_back({});
+
+  Invocation invocation;
+  optind = 0;
+  while (!invocation.help) {
+    const char* word = argv[std::max(optind, 1)];
+    const int result = getopt_long(argc, argv, letters.c_str(), options.data(), nullptr);
+    if (result == -1) {
+      break;
+    }
+    const Flag* flag = exact_flag(flags, word, result == ':' ? optopt : result);
+    if (flag == nullptr || result == '?') {
+      refuse_flag(command, flags, word);
+    }
+    if (result == ':' || (optarg != nullptr && std::string_view(optarg).starts_with("--"))) {
+      throw Error("--{0} needs a value; write --{0} {1}", flag->name,
+                  flag->setting != nullptr ? flag->setting->value_name : "DURATION");
+    }
+    apply(*flag, optarg, invocation);
+  }
+
+  const bool takes_program = (command.takes & Command::k_program) != 0;
+  if (!invocation.help && takes_program && optind >= argc) {
+    throw Error("no command to run; write it like 'gpuseat {} -- python train.py'", command.name);
+  }
+  if (!invocation.help && !takes_program && optind < argc) {
+    throw Error("'{0}' takes no argument '{1}'; see 'gpuseat {0} --help'", command.name,
+                argv[optind]);
+  }
+  invocation.program = argv + optind;
+  return invocation;
+}
+
+}  // namespace gpuseat::cli

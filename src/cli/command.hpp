@@ -1,0 +1,48 @@
+#pragma once
+
+#include <span>
+
+#include "core/settings.hpp"
+
+namespace gpuseat::cli {
+
+constexpr int k_exit_timeout = 124;
+constexpr int k_exit_error = 125;
+constexpr int k_exit_cannot_execute = 126;
+constexpr int k_exit_not_found = 127;
+
+// A parsed command line.
+struct Invocation {
+  Settings settings;
+  bool help = false;
+  bool json = false;
+  std::optional<Duration> watch;
+  char** program = nullptr;  // the user's command, null-terminated
+};
+
+struct Command {
+  static constexpr unsigned k_job_settings = 1 << 0;
+  static constexpr unsigned k_json = 1 << 1;
+  static constexpr unsigned k_watch = 1 << 2;
+  static constexpr unsigned k_program = 1 << 3;
+
+  std::string_view name;
+  std::string_view summary;
+  std::string_view examples;
+  unsigned takes;
+  int (*execute)(const Invocation&);
+
+  bool accepts(const Setting& setting) const {
+    return setting.group == Setting::Group::lab || (takes & k_job_settings) != 0;
+  }
+};
+
+std::span<const Command> commands();
+
+int run_command(const Invocation& invocation);
+int env_command(const Invocation& invocation);
+int hold_command(const Invocation& invocation);
+int status_command(const Invocation& invocation);
+int config_command(const Invocation& invocation);
+
+}  // namespace gpuseat::cli

@@ -1,0 +1,27 @@
+#include <fmt/core.h>
+
+#include "cli/command.hpp"
+#include "cli/json.hpp"
+#include "cli/output.hpp"
+#include "core/text.hpp"
+
+namespace gpuseat::cli {
+
+int config_command(const Invocation& invocation) {
+  std::ignore = invocation.settings.request();  // throws on a contradiction
+  std::string text;
+  for (const Setting& setting : setting_table()) {
+    const SettingValue& value = invocation.settings[setting];
+    text +=
+        fmt::format("{:17} = {:12} ({})\n", setting.name,
+                    value.text.empty() ? "none" : printable(value.text), printable(value.origin));
+  }
+  text += "\n";
+  for (const auto& [source, path] : config_files()) {
+    text += fmt::format("# {}: {}\n", file_exists(path) ? "read" : "absent", printable(path));
+  }
+  print(invocation.json ? settings_json(invocation.settings) : text);
+  return 0;
+}
+
+}  // namespace gpuseat::cli

@@ -1,0 +1,20 @@
+#include <fmt/core.h>
+
+#include "cli/command.hpp"
+#include "cli/json.hpp"
+#include "cli/output.hpp"
+#include "core/text.hpp"
+
+namespace gpuseat::cli {
+
+int env_command(const Invocation& invocation) {
+  Seating seating(invocation.settings.request(), Seating::Mode::preview);
+  std::string exports;
+  for (const auto& [name, value] : seating.environment().variables()) {
+    exports += fmt::format("export {}={}\n", name, shell_quote(value));
+  }
+  print(invocation.json ? seating_json(seating) : exports);
+  return 0;
+}
+
+}  // namespace gpuseat::cli

@@ -1,0 +1,42 @@
+#include <poll.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+
+#include "cli/command.hpp"
+#include "cli/json.hpp"
+#include "cli/output.hpp"
+
+namespace gpuseat::cli {
+namespace {
+
+void wait_for_end_of_input() {
+  std::array<char, 4096> discarded;
+  ssize_t length = 0;
+  do {
+    pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
+    poll(&input, 1, -1);
+    length = read(STDIN_FILENO, discarded.data(), discarded.size());
+  } while (length > 0 || (length < 0 && (errno == EINTR || errno == EAGAIN)));
+}
+
+}  // namespace
+
+int hold_command(const Invocation& invocation) {
+  Seating seating(invocation.settings.request(), Seating::Mode::claim);
+  const std::string description = seating_json(seating);
+  seating.close_driver();
+  print(description);
+  Claim* claim = seating.claim();
+  const File guard =
+      claim != nullptr ? claim->publication->directory().guard_from_cleaner() : File();
+  wait_for_end_of_input();
+  if (claim != nullptr) {
+    // Processes that were started with the printed environment keep the seat until they end.
+    claim->publication->leave();
+  }
+  return 0;
+}
+
+}  // namespace gpuseat::cli

@@ -1,0 +1,141 @@
+#include "cli/json.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "ledger/codec.hpp"
+
+namespace gpuseat::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string as_line(const Json& fields) {
+  Json document{{"schema", 1}};
+  document.update(fields);
+  return document.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+template <typename Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+// For values whose zero or empty form means "unknown" or "none".
+template <typename Value>
+Json unless_empty(const Value& value) {
+  return value != Value{} ? Json(value) : Json();
+}
+
+Json id_json(RecordId id) {
+  return id != 0 ? Json(format_id(id)) : Json();
+}
+
+double seconds(Duration duration) {
+  return static_cast<double>(duration / std::chrono::milliseconds(1)) / 1000;
+}
+
+Json device_json(const Device& device) {
+  const auto& capability = device.compute_capability;
+  return {
+      {"index", device.index},
+      {"mig_index", or_null(device.mig_index)},
+      {"uuid", unless_empty(device.uuid)},
+      {"name", unless_empty(device.name)},
+      {"compute_capability", capability ? Json(format_compute_capability(*capability)) : Json()},
+      {"memory_total", unless_empty(device.total)},
+      {"shares_host_memory", device.shares_host_memory}};
+}
+
+Json process_json(const Overview::Process& process, const Json& more) {
+  Json json{
+      {"pid", process.pid}, {"user", or_null(process.user)}, {"command", or_null(process.command)}};
+  json.update(more);
+  return json;
+}
+
+Json seat_json(const Overview::SeatRow& seat) {
+  return process_json(seat.owner, {{"id", id_json(seat.id)},
+                                   {"parent", id_json(seat.parent)},
+                                   {"pids", seat.pids},
+                                   {"memory", unless_empty(seat.memory)},
+                                   {"cap", "none"},
+                                   {"memory_used", or_null(seat.used)},
+                                   {"seconds", seconds(seat.age)}});
+}
+
+Json gpu_json(const Overview::Gpu& gpu) {
+  const Device& device = gpu.device;
+  Json json = device_json(device);
+  json.update(
+      {{"memory_used", device.total != 0 ? Json(device.used) : Json()},
+       {"memory_outside", device.total != 0 ? Json(gpu.outside) : Json()},
+       {"utilisation", or_null(device.utilisation)},
+       {"usable", device.usable() && !gpu.excluded},
+       {"problem", gpu.excluded ? Json("it is excluded") : unless_empty(device.why_unusable())},
+       {"free", gpu.free},
+       {"held_for", id_json(gpu.held_for)},
+       {"seats", Json::array()},
+       {"processes", Json::array()}});
+  for (const Overview::SeatRow& seat : gpu.seats) {
+    json["seats"].push_back(seat_json(seat));
+  }
+  for (const Overview::ProcessRow& row : gpu.processes) {
+    json["processes"].push_back(process_json(row.process, {{"memory", or_null(row.use.memory)},
+                                                           {"graphics", row.use.draws},
+                                                           {"seat", id_json(row.seat)}}));
+  }
+  return json;
+}
+
+Json waiter_json(const Overview::Waiter& waiter) {
+  return process_json(waiter.owner, {{"id", id_json(waiter.id)},
+                                     {"gpus", waiter.demand.count},
+                                     {"memory", unless_empty(waiter.demand.least_bytes())},
+                                     {"parent", id_json(waiter.parent)},
+                                     {"seconds", seconds(waiter.age)},
+                                     {"stopped", waiter.stalled}});
+}
+
+}  // namespace
+
+std::string seating_json(Seating& seating) {
+  const Claim* claim = seating.claim();
+  Json json{{"env", Json::object()},
+            {"gpus", Json::array()},
+            {"seat", id_json(claim != nullptr ? claim->seat.id : 0)},
+            {"cap", "none"}};
+  for (const auto& [name, value] : seating.environment().variables()) {
+    json["env"][name] = value;
+  }
+  for (const Device& device : seating.describe_devices()) {
+    Json gpu = device_json(device);
+    gpu["memory"] = unless_empty(claim->seat.share_of(device.uuid)->bytes);
+    json["gpus"].push_back(std::move(gpu));
+  }
+  return as_line(json);
+}
+
+std::string overview_json(const Overview& overview) {
+  Json json{{"gpus", Json::array()}, {"waiting", Json::array()}, {"ledger", overview.ledger}};
+  for (const Overview::Gpu& gpu : overview.gpus) {
+    json["gpus"].push_back(gpu_json(gpu));
+  }
+  for (const Overview::Waiter& waiter : overview.waiting) {
+    json["waiting"].push_back(waiter_json(waiter));
+  }
+  return as_line(json);
+}
+
+std::string settings_json(const Settings& settings) {
+  constexpr const char* k_sources[] = {"default", "system", "user", "environment", "flag"};
+  Json json = Json::object();
+  for (const Setting& setting : setting_table()) {
+    const SettingValue& value = settings[setting];
+    json[std::string(setting.name)] = {{"value", unless_empty(value.text)},
+                                       {"source", k_sources[static_cast<int>(value.source)]},
+                                       {"origin", value.origin}};
+  }
+  return as_line({{"settings", json}});
+}
+
+}  // namespace gpuseat::cli

@@ -1,0 +1,84 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+#include "cli/command.hpp"
+#include "cli/output.hpp"
+#include "cli/seating.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "ledger/layout.hpp"
+#include "probe/host.hpp"
+
+namespace gpuseat::cli {
+namespace {
+
+struct CannotExecute {
+  int error;
+};
+
+// So that a typo shows at once, and not after hours in line.
+void require_program(const std::string& program) {
+  const auto search_path = environment_value("PATH");
+  if (program.find('/') != std::string::npos) {
+    if (access(program.c_str(), X_OK) != 0) {
+      throw CannotExecute{errno};
+    }
+  } else if (search_path &&
+             std::ranges::none_of(split(*search_path, ':'), [&](std::string_view place) {
+               return file_exists(fmt::format("{}/{}", place.empty() ? "." : place, program));
+             })) {
+    throw CannotExecute{ENOENT};
+  }
+}
+
+// Under a limit on descriptors too low for the usual numbers, it keeps its own.
+void leave_open_across_exec(int descriptor) {
+  if (fcntl(descriptor, F_DUPFD, layout::k_first_descriptor) < 0) {
+    fcntl(descriptor, F_SETFD, 0);
+  }
+}
+
+[[noreturn]] void become(char** program, Seating& seating) {
+  seating.close_driver();
+  for (const auto& [name, value] : seating.environment().variables()) {
+    setenv(name.c_str(), value.c_str(), 1);
+  }
+  File guard;
+  if (const Claim* claim = seating.claim()) {
+    leave_open_across_exec(claim->publication->descriptor());
+    guard = claim->publication->directory().guard_from_cleaner();
+    if (guard) {
+      leave_open_across_exec(guard.get());
+    }
+  }
+  execvp(program[0], program);
+  throw CannotExecute{errno};
+}
+
+}  // namespace
+
+int run_command(const Invocation& invocation) {
+  const Request request = invocation.settings.request();
+  if (const auto sign = request.cpu ? std::nullopt : sign_of_several_ranks()) {
+    throw Error(
+        "this is one of several ranks ({}), which cannot queue one by one; put gpuseat first, as "
+        "in 'gpuseat run --gpus 4 -- mpirun ...'",
+        *sign);
+  }
+  const std::string program = invocation.program[0];
+  try {
+    Seating seating(request, Seating::Mode::claim, [&] { require_program(program); });
+    become(invocation.program, seating);
+  } catch (const CannotExecute& failure) {
+    const bool missing = failure.error == ENOENT;
+    say(fmt::format("cannot run {}: {}", shell_quote(program),
+                    missing ? "command not found" : std::strerror(failure.error)));
+    return missing ? k_exit_not_found : k_exit_cannot_execute;
+  }
+}
+
+}  // namespace gpuseat::cli

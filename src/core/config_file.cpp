@@ -1,0 +1,89 @@
+#include "core/config_file.hpp"
+
+#define TOML_ENABLE_FORMATTERS 0
+#include <toml++/toml.h>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace gpuseat {
+namespace {
+
+// A value as it would be typed after its flag, so that one parser serves every source.
+std::optional<std::string> as_flag_text(const toml::node& node) {
+  if (const auto* text = node.as_string()) {
+    return text->get();
+  }
+  if (const auto* number = node.as_integer()) {
+    return std::to_string(number->get());
+  }
+  if (const auto* number = node.as_floating_point()) {
+    return fmt::format("{}", number->get());
+  }
+  if (const auto* truth = node.as_boolean()) {
+    return truth->get() ? "true" : "false";
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> as_flag_text(const toml::array& array) {
+  std::vector<std::string> pieces;
+  for (const toml::node& element : array) {
+    const auto piece = as_flag_text(element);
+    if (!piece) {
+      return std::nullopt;
+    }
+    pieces.push_back(*piece);
+  }
+  return join(pieces, ",");
+}
+
+[[noreturn]] void refuse_key(std::string_view key, const toml::node& node,
+                             std::string_view origin) {
+  if (node.is_table()) {
+    throw Error("{}: settings are not grouped; remove the [{}] heading", origin, key);
+  }
+  std::vector<std::string> names;
+  for (const Setting& setting : setting_table()) {
+    names.emplace_back(setting.name);
+  }
+  if (const auto meant = closest(key, names)) {
+    throw Error("{}: unknown setting '{}'; did you mean '{}'?", origin, key, *meant);
+  }
+  throw Error("{}: unknown setting '{}'; 'gpuseat run --help' lists them", origin, key);
+}
+
+toml::table parse(std::string_view text, std::string_view path) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ||
+      text.find('\0') != std::string_view::npos) {
+    throw Error("{} is not UTF-8 text; save it as UTF-8", path);
+  }
+  try {
+    return toml::parse(text);
+  } catch (const toml::parse_error& error) {
+    throw Error("{}:{}: {}; a line looks like memory = \"8G\", with plain quotes, in UTF-8", path,
+                error.source().begin.line, error.description());
+  }
+}
+
+}  // namespace
+
+void read_config(std::string_view text, std::string_view path, Source source, Settings& settings) {
+  for (const auto& [key, node] : parse(text, path)) {
+    const std::string origin = fmt::format("{}:{}", path, key.source().begin.line);
+    const Setting* setting = find_setting(key.str());
+    if (setting == nullptr) {
+      refuse_key(key.str(), node, origin);
+    }
+    const auto value = node.is_array() && setting->value_name == "LIST"
+                           ? as_flag_text(*node.as_array())
+                           : as_flag_text(node);
+    if (!value) {
+      throw Error("{}: {}: give {}", origin, key.str(),
+                  setting->is_switch() ? "true or false" : "a single number, or text in quotes");
+    }
+    settings.set(*setting, {*value, source, origin});
+  }
+}
+
+}  // namespace gpuseat

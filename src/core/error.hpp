@@ -1,0 +1,30 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+#include <utility>
+
+namespace gpuseat {
+
+// A failure that the user can act on. The message is one line: the cause, then the remedy.
+class Error : public std::runtime_error {
+public:
+  template <typename... Args>
+  explicit Error(fmt::format_string<Args...> format, Args&&... args)
+      : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)) {}
+};
+
+// The machine offers this process no usable GPU at all: the one case that --or-cpu covers.
+class NoGpuError : public Error {
+public:
+  using Error::Error;
+};
+
+// The request could fit, but not within the time allowed.
+class TimeoutError : public Error {
+public:
+  using Error::Error;
+};
+
+}  // namespace gpuseat

@@ -1,0 +1,111 @@
+#include "core/settings.hpp"
+
+#include <cerrno>
+#include <cstring>
+
+#include "core/config_file.hpp"
+#include "core/error.hpp"
+#include "core/system.hpp"
+#include "core/text.hpp"
+
+namespace gpuseat {
+namespace {
+
+constexpr size_t k_largest_config = k_mib;
+
+size_t position_of(const Setting& setting) {
+  return &setting - setting_table().data();
+}
+
+}  // namespace
+
+Settings::Settings() {
+  m_values.reserve(setting_table().size());
+  for (const Setting& setting : setting_table()) {
+    m_values.push_back({std::string(setting.default_text), Source::built_in, "default"});
+  }
+}
+
+void Settings::set(const Setting& setting, SettingValue value) {
+  const bool from_file = value.source < Source::environment;
+  try {
+    if (lowercase(trim(value.text)) == "none" || (from_file && value.text.empty())) {
+      value.text = setting.default_text;
+    } else if (trim(value.text).empty()) {
+      throw Error("the value is empty; give {}",
+                  setting.is_switch() ? "true or false" : setting.value_name);
+    } else {
+      Request scratch;
+      setting.apply(scratch, value);
+    }
+  } catch (const Error& error) {
+    throw from_file ? Error("{}: {}: {}", value.origin, setting.name, error.what())
+                    : Error("{}: {}", value.origin, error.what());
+  }
+  SettingValue& current = m_values[position_of(setting)];
+  if (value.source >= current.source) {
+    current = std::move(value);
+  }
+}
+
+const SettingValue& Settings::operator[](const Setting& setting) const {
+  return m_values[position_of(setting)];
+}
+
+Request Settings::request() const {
+  Request request;
+  for (const Setting& setting : setting_table()) {
+    if (const SettingValue& value = (*this)[setting]; !value.text.empty()) {
+      setting.apply(request, value);
+    }
+  }
+  const auto value_of = [this](std::string_view name) { return (*this)[*find_setting(name)]; };
+
+  // A habit such as `gpus = 2` must not get in the way of `--device 3`, nor `cpu` of `--gpus 1`.
+  if (!request.devices.names.empty() && value_of("device").source > value_of("gpus").source) {
+    request.gpus.reset();
+    request.all_gpus = false;
+  }
+  for (const std::string_view name : {"gpus", "device", "memory"}) {
+    if (!request.cpu || value_of(name).text.empty()) {
+      continue;
+    }
+    const SettingValue cpu = value_of("cpu");
+    if (value_of(name).source == cpu.source) {
+      throw Error("{} hides all GPUs, but {} asks for one; drop either, or use --or-cpu",
+                  cpu.origin, value_of(name).origin);
+    }
+    request.cpu = cpu.source > value_of(name).source;
+  }
+  return request;
+}
+
+std::vector<std::pair<Source, std::string>> config_files() {
+  std::vector<std::pair<Source, std::string>> files{{Source::system_file, "/etc/gpuseat.toml"}};
+  if (const auto directory = xdg_directory("XDG_CONFIG_HOME", ".config")) {
+    files.emplace_back(Source::user_file, *directory + "/gpuseat/config.toml");
+  }
+  return files;
+}
+
+void load_settings(Settings& settings) {
+  for (const auto& [source, path] : config_files()) {
+    if (const auto text = read_file(path, k_largest_config + 1)) {
+      if (text->size() > k_largest_config) {
+        throw Error("{} is too large to be a config file; move it away", path);
+      }
+      read_config(*text, path, source, settings);
+    } else if (const int error = errno; error != ENOENT && error != ENOTDIR && file_exists(path)) {
+      throw Error("cannot read {}: {}; make it a readable file, or remove it", path,
+                  std::strerror(error));
+    }
+  }
+  for (const Setting& setting : setting_table()) {
+    const std::string variable = setting.variable();
+    if (const auto text = environment_text(variable.c_str()); !text.empty()) {
+      settings.set(setting, {std::string(text), Source::environment, variable});
+    }
+  }
+}
+
+}  // namespace gpuseat

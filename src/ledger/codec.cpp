@@ -1,0 +1,157 @@
+#include "ledger/codec.hpp"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+#include "core/text.hpp"
+
+namespace gpuseat {
+namespace {
+
+using layout::Entry;
+using layout::Header;
+
+constexpr size_t k_id_digits = 16;
+// Room for later formats to grow, and a bound on what a huge file can make us read.
+constexpr uint32_t k_largest_header = 1 << 16;
+constexpr uint32_t k_largest_entry = 1 << 10;
+
+Header header_for(const Record& record, size_t entries) {
+  return {.magic = layout::k_magic,
+          .version = layout::k_version,
+          .header_size = sizeof(Header),
+          .entry_size = sizeof(Entry),
+          .entry_count = static_cast<uint32_t>(entries),
+          .id = record.id,
+          .parent = record.parent,
+          .pid_namespace = record.pid_namespace,
+          .created = record.created.count(),
+          .pid = record.pid};
+}
+
+std::string encode(const Header& header, const std::vector<Share>& shares) {
+  std::string bytes(reinterpret_cast<const char*>(&header), sizeof header);
+  for (const Share& share : shares) {
+    Entry entry{.bytes = share.bytes, .model = share.model, .rank = share.rank};
+    share.uuid.copy(entry.uuid, sizeof entry.uuid - 1);
+    bytes.append(reinterpret_cast<const char*>(&entry), sizeof entry);
+  }
+  return bytes;
+}
+
+template <typename Struct>
+Struct read_struct(std::string_view bytes, size_t offset) {
+  Struct result;
+  std::memcpy(&result, bytes.data() + offset, sizeof result);
+  return result;
+}
+
+Moment as_moment(int64_t nanoseconds) {
+  return std::clamp(Moment(nanoseconds), Moment(0), k_never);
+}
+
+std::optional<Header> decode(std::string_view bytes, uid_t owner, Record& record,
+                             std::vector<Share>& shares) {
+  if (const size_t size = encoded_size(bytes); size == 0 || size > bytes.size()) {
+    return std::nullopt;
+  }
+  const auto header = read_struct<Header>(bytes, 0);
+  record = {header.id,  header.parent,        owner,
+            header.pid, header.pid_namespace, as_moment(header.created)};
+  shares.reserve(header.entry_count);
+  for (size_t i = 0; i < header.entry_count; ++i) {
+    const auto entry = read_struct<Entry>(bytes, header.header_size + i * header.entry_size);
+    const std::string_view uuid(entry.uuid, strnlen(entry.uuid, sizeof entry.uuid));
+    if (find_share(shares, uuid) != nullptr) {
+      return std::nullopt;
+    }
+    shares.push_back(
+        {std::string(uuid), std::min(entry.bytes, k_largest_size), entry.model, entry.rank});
+  }
+  return header;
+}
+
+}  // namespace
+
+std::string format_id(RecordId id) {
+  return fmt::format("{:016x}", id);
+}
+
+std::optional<RecordId> parse_id(std::string_view text) {
+  const bool canonical = text.size() == k_id_digits &&
+                         text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+  const auto id = canonical ? parse_integer<RecordId>(text, 16) : std::nullopt;
+  return id != RecordId{0} ? id : std::nullopt;
+}
+
+std::string encode(const Seat& seat) {
+  Header header = header_for(seat, seat.shares.size());
+  header.ticket = seat.ticket;
+  header.progress.confirmed = seat.confirmed ? 1 : 0;
+  header.flags = seat.exclusive ? layout::k_exclusive : 0;
+  header.count = header.entry_count;
+  return encode(header, seat.shares);
+}
+
+std::string encode(const Ticket& ticket) {
+  const Demand& demand = ticket.demand;
+  Header header = header_for(ticket, demand.candidates.size());
+  header.progress = progress_of(ticket);
+  header.flags = (demand.exclusive ? layout::k_exclusive : 0) | (demand.pack ? layout::k_pack : 0) |
+                 (demand.ignores_outside_use ? layout::k_ignores_outside_use : 0);
+  header.count = demand.count;
+  header.max_gpus_per_user = demand.max_gpus_per_user;
+  header.idle_memory = demand.idle_memory;
+  return encode(header, demand.candidates);
+}
+
+layout::Progress progress_of(const Ticket& ticket) {
+  return {0, ticket.due.count(), ticket.hold_from.count(), ticket.hold_until.count()};
+}
+
+size_t encoded_size(std::string_view start) {
+  if (start.size() < sizeof(Header)) {
+    return 0;
+  }
+  const auto header = read_struct<Header>(start, 0);
+  const bool sound = header.magic == layout::k_magic && header.header_size >= sizeof(Header) &&
+                     header.header_size <= k_largest_header && header.entry_size >= sizeof(Entry) &&
+                     header.entry_size <= k_largest_entry && header.count >= 1 &&
+                     header.count <= header.entry_count &&
+                     header.entry_count <= layout::k_most_entries;
+  return sound ? header.header_size + size_t{header.entry_size} * header.entry_count : 0;
+}
+
+std::optional<Seat> decode_seat(std::string_view bytes, uid_t owner) {
+  Seat seat;
+  const auto header = decode(bytes, owner, seat, seat.shares);
+  if (!header) {
+    return std::nullopt;
+  }
+  seat.exclusive = (header->flags & layout::k_exclusive) != 0;
+  seat.ticket = header->ticket;
+  seat.confirmed = header->progress.confirmed != 0;
+  return seat;
+}
+
+std::optional<Ticket> decode_ticket(std::string_view bytes, uid_t owner) {
+  Ticket ticket;
+  Demand& demand = ticket.demand;
+  const auto header = decode(bytes, owner, ticket, demand.candidates);
+  if (!header) {
+    return std::nullopt;
+  }
+  demand.count = header->count;
+  demand.exclusive = (header->flags & layout::k_exclusive) != 0;
+  demand.pack = (header->flags & layout::k_pack) != 0;
+  demand.ignores_outside_use = (header->flags & layout::k_ignores_outside_use) != 0;
+  demand.idle_memory = header->idle_memory;
+  demand.max_gpus_per_user = header->max_gpus_per_user;
+  ticket.due = as_moment(header->progress.due);
+  ticket.hold_from = as_moment(header->progress.hold_from);
+  ticket.hold_until = as_moment(header->progress.hold_until);
+  return ticket;
+}
+
+}  // namespace gpuseat

@@ -1,0 +1,132 @@
+#include "ledger/directory.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "core/error.hpp"
+
+namespace gpuseat {
+namespace {
+
+// There a lock may outlive its process, and other hosts' seats would appear.
+bool is_network_file_system(int directory) {
+  constexpr uint32_t k_magic_numbers[] = {
+      0x6969,      // NFS
+      0x517b,      // SMB
+      0xff534d42,  // CIFS
+      0xfe534d42,  // SMB2
+      0x0bd00bd0,  // Lustre
+      0x47504653,  // GPFS
+      0x00c36400,  // Ceph
+      0x19830326,  // BeeGFS
+      0x5346414f,  // OpenAFS
+      0x6b414653,  // kAFS
+  };
+  struct statfs status {};
+  return fstatfs(directory, &status) == 0 &&
+         std::ranges::count(k_magic_numbers, static_cast<uint32_t>(status.f_type)) > 0;
+}
+
+}  // namespace
+
+Directory::Directory(std::string path, bool in_shared_place)
+    : m_path(std::move(path)), m_in_shared_place(in_shared_place) {}
+
+bool Directory::open() {
+  if (!m_file) {
+    m_file = File(::open(
+        m_path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC | (m_in_shared_place ? O_NOFOLLOW : 0)));
+  }
+  return static_cast<bool>(m_file);
+}
+
+void Directory::prepare_for_writing() {
+  if (m_prepared) {
+    return;
+  }
+  if (!open() && errno == ENOENT) {
+    create();
+  }
+  if (!open()) {
+    fail(errno);
+  }
+  if (is_network_file_system(m_file.get())) {
+    throw Error("the ledger {} is on a network file system; set GPUSEAT_DIR to a local directory",
+                m_path);
+  }
+  m_prepared = true;
+}
+
+// Under another name first, so that no other user meets it while a umask still narrows its mode.
+void Directory::create() const {
+  make_directories(m_path.substr(0, m_path.rfind('/')), 0777);
+  std::string draft = m_path + ".XXXXXX";
+  if (mkdtemp(draft.data()) == nullptr) {
+    fail(errno);
+  }
+  constexpr mode_t k_shared = 01777;
+  chmod(draft.c_str(), k_shared);
+  if (renameat2(AT_FDCWD, draft.c_str(), AT_FDCWD, m_path.c_str(), RENAME_NOREPLACE) != 0) {
+    rmdir(draft.c_str());
+    // Somebody was faster, or this file system cannot rename in that way.
+    if (mkdir(m_path.c_str(), k_shared) == 0) {
+      chmod(m_path.c_str(), k_shared);
+    }
+  }
+}
+
+std::vector<std::string> Directory::list() const {
+  std::vector<std::string> names;
+  alignas(dirent64) std::array<char, 8192> buffer;
+  lseek(m_file.get(), 0, SEEK_SET);
+  while (const long length = syscall(SYS_getdents64, m_file.get(), buffer.data(), buffer.size())) {
+    if (length < 0) {
+      fail(errno);
+    }
+    for (long offset = 0; offset < length;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(buffer.data() + offset);
+      if (entry->d_type == DT_REG || entry->d_type == DT_UNKNOWN) {
+        names.emplace_back(entry->d_name);
+      }
+      offset += entry->d_reclen;
+    }
+  }
+  return names;
+}
+
+File Directory::open_to_read(const std::string& name) const {
+  return File(openat(m_file.get(), name.c_str(),
+                     O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+}
+
+File Directory::guard_from_cleaner() const {
+  if (!m_in_shared_place || flock(m_file.get(), LOCK_SH | LOCK_NB) != 0) {
+    return {};
+  }
+  return File(fcntl(m_file.get(), F_DUPFD_CLOEXEC, 0));
+}
+
+void Directory::fail(int error) const {
+  std::string_view remedy = "make it a directory of mode 1777, or set GPUSEAT_DIR to another";
+  if (error == ENOSPC || error == EDQUOT) {
+    remedy = "free some space there, or set GPUSEAT_DIR to another";
+  } else if (error == EFBIG || error == EMFILE) {
+    remedy = "raise the limit with ulimit";
+  } else if (error == ENOENT && m_file) {
+    remedy = "it was removed while in use, so start again";
+  }
+  throw Error("cannot use the ledger {}: {}; {}", m_path, std::strerror(error), remedy);
+}
+
+}  // namespace gpuseat

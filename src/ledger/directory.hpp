@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/system.hpp"
+
+namespace gpuseat {
+
+// One of the places where seats are kept. It need not exist until something is published there.
+class Directory {
+public:
+  // Anyone can create a name under /tmp, so there a link is not followed.
+  Directory(std::string path, bool in_shared_place);
+
+  const std::string& path() const { return m_path; }
+  int descriptor() const { return m_file.get(); }
+
+  // Opens it if it has appeared. False, with errno set, if it cannot be opened.
+  bool open();
+
+  // Creates it if need be, open to all users. Throws if it cannot serve as a ledger.
+  void prepare_for_writing();
+
+  // The names of what may be regular files.
+  std::vector<std::string> list() const;
+
+  // Follows no link, and does not block on a FIFO.
+  File open_to_read(const std::string& name) const;
+
+  // A lock that keeps systemd's cleaner out for as long as the descriptor is open; none where
+  // no cleaner comes.
+  File guard_from_cleaner() const;
+
+  [[noreturn]] void fail(int error) const;
+
+private:
+  void create() const;
+
+  std::string m_path;
+  bool m_in_shared_place;
+  bool m_prepared = false;
+  File m_file;
+};
+
+}  // namespace gpuseat

@@ -1,0 +1,276 @@
+#include "ledger/ledger.hpp"
+
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <tuple>
+
+#include "ledger/codec.hpp"
+#include "probe/host.hpp"
+
+namespace gpuseat {
+namespace {
+
+constexpr char k_administered_path[] = "/run/gpuseat";
+constexpr char k_shared_path[] = "/tmp/gpuseat.v1";
+
+std::string absolute(std::string path) {
+  if (char directory[PATH_MAX]; !path.starts_with('/') && getcwd(directory, PATH_MAX) != nullptr) {
+    path = std::string(directory) + "/" + path;
+  }
+  return path.substr(0, std::max<size_t>(path.find_last_not_of('/') + 1, 1));
+}
+
+std::optional<RecordId> id_after(std::string_view prefix, std::string_view name) {
+  return name.starts_with(prefix) ? parse_id(name.substr(prefix.size())) : std::nullopt;
+}
+
+std::optional<uid_t> regular_file_owner(const File& file) {
+  struct stat status {};
+  if (!file || fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
+    return std::nullopt;
+  }
+  return status.st_uid;
+}
+
+std::string read_record(const File& file) {
+  const auto read_start = [&file](size_t size) {
+    std::string bytes(size, '\0');
+    bytes.resize(std::max<ssize_t>(pread(file.get(), bytes.data(), size, 0), 0));
+    return bytes;
+  };
+  constexpr size_t k_usual_size = 1000;
+  std::string bytes = read_start(k_usual_size);
+  const size_t size = encoded_size(bytes);
+  return size > bytes.size() ? read_start(size) : bytes;
+}
+
+// Writing past the limit would kill the process instead of failing.
+bool exceeds_file_size_limit(size_t size) {
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur;
+}
+
+}  // namespace
+
+std::string file_name(const Seat& seat) {
+  return layout::k_seat_prefix + format_id(seat.id);
+}
+
+std::string file_name(const Ticket& ticket) {
+  return layout::k_ticket_prefix + format_id(ticket.id);
+}
+
+RecordId random_id() {
+  RecordId id = 0;
+  if (getrandom(&id, sizeof id, GRND_NONBLOCK) != sizeof id) {
+    id = static_cast<RecordId>(now().count()) ^ static_cast<RecordId>(getpid()) << 40;
+  }
+  return std::max<RecordId>(id, 1);
+}
+
+Publication::~Publication() {
+  if (m_file) {
+    unlinkat(m_directory->descriptor(), m_name.c_str(), 0);
+  }
+}
+
+void Publication::confirm() const {
+  const layout::Progress progress{.confirmed = 1};
+  if (pwrite(m_file.get(), &progress, sizeof progress, offsetof(layout::Header, progress)) < 0) {
+    m_directory->fail(errno);
+  }
+}
+
+void Publication::update(const Ticket& ticket) const {
+  // If this fails, others pass the waiter over, which is better than giving up its wait.
+  const layout::Progress progress = progress_of(ticket);
+  std::ignore =
+      pwrite(m_file.get(), &progress, sizeof progress, offsetof(layout::Header, progress));
+}
+
+Ledger::Ledger(const std::string& path) {
+  if (!path.empty()) {
+    m_directories.emplace_back(absolute(path), false);
+    return;
+  }
+  m_directories.emplace_back(k_administered_path, false);
+  m_directories.emplace_back(k_shared_path, true);
+  if (!m_directories.front().open() && errno == ENOENT) {
+    std::swap(m_directories.front(), m_directories.back());
+  }
+}
+
+void Ledger::scan(LedgerContents& contents, std::set<RecordId> skip, bool with_tickets) {
+  const uid_t own_uid = geteuid();
+  for (Directory& directory : m_directories) {
+    if (!directory.open()) {
+      if (errno != ENOENT && &directory == &m_directories.front()) {
+        directory.fail(errno);
+      }
+      continue;
+    }
+    for (const std::string& name : directory.list()) {
+      const auto seat_id = id_after(layout::k_seat_prefix, name);
+      const auto id = seat_id || !with_tickets ? seat_id : id_after(layout::k_ticket_prefix, name);
+      if (!id || skip.contains(*id)) {
+        continue;
+      }
+      const File file = directory.open_to_read(name);
+      if (!file && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) {
+        directory.fail(errno);  // not seeing a seat must never pass for its being free
+      }
+      const auto owner = regular_file_owner(file);
+      if (!owner) {
+        continue;
+      }
+      // The lock is taken after the file is written, so it is checked before the file is read.
+      const bool live = layout::is_locked(file.get());
+      if (!live && owner == own_uid) {
+        contents.own_dead_files.push_back(name);
+      }
+      if (seat_id) {
+        auto seat = decode_seat(read_record(file), *owner);
+        if (seat && seat->id == id && (live || seat->confirmed)) {
+          (live ? contents.seats : contents.ended).push_back(std::move(*seat));
+        }
+      } else if (auto ticket = live ? decode_ticket(read_record(file), *owner) : std::nullopt;
+                 ticket && ticket->id == id) {
+        contents.tickets.push_back(std::move(*ticket));
+      }
+      if (live) {
+        skip.insert(*id);  // the default places may be one directory under two names
+      }
+    }
+  }
+}
+
+LedgerContents Ledger::read() {
+  LedgerContents contents;
+  scan(contents, {}, true);
+  std::ranges::sort(contents.seats, {}, &Seat::created);
+  std::set<std::pair<uid_t, RecordId>> served;
+  for (const Seat& seat : contents.seats) {
+    served.emplace(seat.uid, seat.ticket);
+  }
+  std::erase_if(contents.tickets, [&](const Ticket& t) { return served.contains({t.uid, t.id}); });
+  return contents;
+}
+
+std::vector<Seat> Ledger::read_new_seats(const LedgerContents& before, RecordId own) {
+  std::set<RecordId> known{own};
+  for (const auto* seats : {&before.seats, &before.ended}) {
+    for (const Seat& seat : *seats) {
+      known.insert(seat.id);
+    }
+  }
+  LedgerContents contents;
+  scan(contents, std::move(known), false);
+  return std::move(contents.seats);
+}
+
+File Ledger::open(const std::string& name) const {
+  for (const Directory& directory : m_directories) {
+    if (File file = directory.open_to_read(name)) {
+      return file;
+    }
+  }
+  return {};
+}
+
+std::optional<Ticket> Ledger::reread(const Ticket& ticket) const {
+  const File file = open(file_name(ticket));
+  return file && layout::is_locked(file.get()) ? decode_ticket(read_record(file), ticket.uid)
+                                               : std::nullopt;
+}
+
+void Ledger::read_holders(Seat& seat) const {
+  constexpr size_t k_most_holders = 4096;
+  constexpr off_t k_first = layout::k_first_holder_byte;
+  const File file = open(file_name(seat));
+  seat.holders.clear();
+  // The kernel names any one lock of a range, so the search goes on to both sides of it.
+  std::vector<std::pair<off_t, off_t>> ranges{
+      {k_first, k_first + layout::k_bytes_per_pid * INT_MAX}};
+  while (file && !ranges.empty() && seat.holders.size() < k_most_holders) {
+    const auto [start, end] = ranges.back();
+    ranges.pop_back();
+    struct flock lock = layout::byte_range(F_RDLCK, start, end - start);
+    if (start >= end || fcntl(file.get(), F_OFD_GETLK, &lock) != 0 || lock.l_type == F_UNLCK) {
+      continue;
+    }
+    const off_t byte = std::max(lock.l_start, start);
+    seat.holders.push_back(static_cast<pid_t>((byte - k_first) / layout::k_bytes_per_pid));
+    ranges.emplace_back(start, byte);
+    ranges.emplace_back(lock.l_len > 0 && lock.l_len < end ? lock.l_start + lock.l_len : end, end);
+  }
+  std::ranges::sort(seat.holders);
+  seat.holders.erase(std::unique(seat.holders.begin(), seat.holders.end()), seat.holders.end());
+}
+
+// Locking is what publishes: until then the file is a dead one, which others ignore and which
+// another process of this user may sweep. Then the lock fails or the name is gone; try again.
+template <typename Kind>
+Publication Ledger::publish_record(Kind& record) {
+  Directory* directory = &m_directories.front();
+  for (Directory& other : m_directories) {
+    // The shim looks for a seat's parent beside it.
+    if (record.parent != 0 &&
+        other.open_to_read(layout::k_seat_prefix + format_id(record.parent))) {
+      directory = &other;
+    }
+  }
+  directory->prepare_for_writing();
+  record.uid = geteuid();
+  record.pid = getpid();
+  record.pid_namespace = pid_namespace();
+
+  constexpr int k_attempts = 100;
+  for (int attempt = 0; attempt < k_attempts; ++attempt) {
+    record.id = random_id();
+    const std::string name = file_name(record);
+    const std::string bytes = encode(record);
+    if (exceeds_file_size_limit(bytes.size())) {
+      directory->fail(EFBIG);
+    }
+    constexpr mode_t k_readable_by_all = 0644;
+    const int file = openat(directory->descriptor(), name.c_str(),
+                            O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, k_readable_by_all);
+    Publication publication(*directory, name, File(file));
+    if (file < 0 || fchmod(file, k_readable_by_all) != 0 || !write_all(file, bytes)) {
+      directory->fail(errno);
+    }
+    struct stat status {};
+    if (layout::lock_as_holder(file, record.pid) && fstat(file, &status) == 0 &&
+        status.st_nlink > 0) {
+      return publication;
+    }
+  }
+  directory->fail(ENOLCK);
+}
+
+Publication Ledger::publish(Seat& seat) {
+  return publish_record(seat);
+}
+
+Publication Ledger::publish(Ticket& ticket) {
+  return publish_record(ticket);
+}
+
+void Ledger::sweep(const LedgerContents& contents) const {
+  for (const std::string& name : contents.own_dead_files) {
+    for (const Directory& directory : m_directories) {
+      // While this read lock stands, nobody can bring the file to life.
+      if (const File file = directory.open_to_read(name);
+          file && layout::try_lock(file.get(), F_RDLCK, 0, 0)) {
+        unlinkat(directory.descriptor(), name.c_str(), 0);
+      }
+    }
+  }
+}
+
+}  // namespace gpuseat

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <set>
+
+#include "ledger/directory.hpp"
+#include "place/records.hpp"
+
+namespace gpuseat {
+
+std::string file_name(const Seat& seat);
+std::string file_name(const Ticket& ticket);
+
+struct LedgerContents {
+  std::vector<Seat> seats;      // live, oldest first
+  std::vector<Ticket> tickets;  // live, less those that have a seat already
+  std::vector<Seat> ended;      // tell who was served last
+  std::vector<std::string> own_dead_files;
+};
+
+// A record that this process has published. It is withdrawn on destruction, unless kept.
+class Publication {
+public:
+  Publication(const Directory& directory, std::string name, File file)
+      : m_directory(&directory), m_name(std::move(name)), m_file(std::move(file)) {}
+  Publication(Publication&&) = default;
+  Publication& operator=(Publication&&) = delete;
+  ~Publication();
+
+  const Directory& directory() const { return *m_directory; }
+  std::string path() const { return m_directory->path() + "/" + m_name; }
+  int descriptor() const { return m_file.get(); }
+
+  void confirm() const;
+  void update(const Ticket& ticket) const;
+
+  // Lets go of this process's lock but leaves the file, which other processes may still hold.
+  void leave() { m_file = {}; }
+
+private:
+  const Directory* m_directory;
+  std::string m_name;
+  File m_file;
+};
+
+// The seats and tickets of all users of this machine. No call waits for another process.
+class Ledger {
+public:
+  // An empty path means the default places.
+  explicit Ledger(const std::string& path);
+  Ledger(const Ledger&) = delete;
+  Ledger& operator=(const Ledger&) = delete;
+
+  const std::string& path() const { return m_directories.front().path(); }
+
+  // Throws unless records can be published.
+  void prepare_for_writing() { m_directories.front().prepare_for_writing(); }
+
+  LedgerContents read();
+
+  // The live seats that `before` does not have, apart from `own`.
+  std::vector<Seat> read_new_seats(const LedgerContents& before, RecordId own);
+
+  // Nothing once its owner has gone.
+  std::optional<Ticket> reread(const Ticket& ticket) const;
+
+  void read_holders(Seat& seat) const;
+
+  File open(const std::string& name) const;
+
+  // Each gives the record a new id, and this process's identity.
+  Publication publish(Seat& seat);
+  Publication publish(Ticket& ticket);
+
+  // Removes those of the user's files that are still dead at a second look.
+  void sweep(const LedgerContents& contents) const;
+
+private:
+  void scan(LedgerContents& contents, std::set<RecordId> skip, bool with_tickets);
+  template <typename Kind>
+  Publication publish_record(Kind& record);
+
+  std::vector<Directory> m_directories;  // the first is written to
+};
+
+RecordId random_id();
+
+}  // namespace gpuseat

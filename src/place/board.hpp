@@ -1,0 +1,60 @@
+#pragma once
+
+#include <span>
+
+#include "place/records.hpp"
+#include "probe/machine.hpp"
+
+namespace gpuseat {
+
+// How full one device is.
+struct Card {
+  Bytes capacity = 0;
+  Bytes seated = 0;  // each seat in full, whether or not its job has allocated it
+  unsigned seats = 0;
+  bool taken_whole = false;
+  std::vector<uid_t> users;
+
+  Bytes outside = 0;       // used by programs without a seat
+  Bytes outside_work = 0;  // the part of that which makes a card busy: no desktop, no host memory
+  bool outside_context = false;
+
+  RecordId held_for = 0;  // the ticket that it is kept free for
+
+  Bytes free() const { return saturating_subtract(capacity, seated + outside); }
+};
+
+// The seats of one scope (the machine, or a parent seat) laid over the devices.
+class Board {
+public:
+  // `seats` are all the live ones; those of other scopes are left out here.
+  Board(const Machine& machine, std::span<const Seat> seats, const Seat* parent);
+
+  const Machine& machine() const { return *m_machine; }
+  const Card& operator[](DeviceId id) const { return m_cards[id]; }
+
+  void add(const Share& share, bool exclusive, uid_t uid);
+  void add(const Seat& seat);
+  void hold_back(DeviceId id, RecordId ticket);
+
+  // What would be left if every seat ended.
+  Board without_seats() const;
+
+  // The user's part of the machine, in millionths of a device.
+  uint64_t holdings(uid_t uid) const;
+  uint64_t weight(const Share& share) const;
+  size_t devices_used_by(uid_t uid) const;
+
+private:
+  const Machine* m_machine;
+  std::vector<Card> m_cards;
+  std::map<uid_t, uint64_t> m_holdings;
+};
+
+// The id of the live seat that `record` is nested in, else 0.
+RecordId scope_of(const Record& record, std::span<const Seat> seats);
+
+// What the seat's processes use on the device now, if that can be told.
+std::optional<Bytes> measured_use(const Seat& seat, const Device& device);
+
+}  // namespace gpuseat

@@ -1,0 +1,281 @@
+#include "place/demand.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "place/device_names.hpp"
+
+namespace gpuseat {
+namespace {
+
+bool contains(const std::vector<DeviceId>& ids, DeviceId id) {
+  return std::ranges::count(ids, id) > 0;
+}
+
+const Share* parent_share(const Scope& scope, const Device& device) {
+  return scope.parent != nullptr ? scope.parent->share_of(device.uuid) : nullptr;
+}
+
+// The size of the slice that a nested claim lives in; 0 if it has the whole device to divide.
+Bytes parent_limit(const Scope& scope, const Device& device) {
+  const Share* share = parent_share(scope, device);
+  return share != nullptr ? share->bytes : 0;
+}
+
+Bytes room_on(const Device& device, const Scope& scope) {
+  const Bytes limit = parent_limit(scope, device);
+  return limit != 0 ? limit : device.capacity();
+}
+
+// Why this process may not use the device; empty if it may.
+std::string obstacle(DeviceId id, const Machine& machine, const Scope& scope) {
+  const Device& device = machine.devices[id];
+  if (device.partitioned) {
+    return fmt::format("{}; name one like {}:0", device.why_unusable(), device.index);
+  }
+  if (!device.usable()) {
+    return device.why_unusable() + "; choose another";
+  }
+  if (scope.parent != nullptr && parent_share(scope, device) == nullptr) {
+    return "it is outside the seat that this command runs in; ask for it in the outer claim";
+  }
+  if (!contains(scope.visible, id)) {
+    return fmt::format("CUDA_VISIBLE_DEVICES={} hides it; choose another, or unset that variable",
+                       scope.mask);
+  }
+  return "";
+}
+
+[[noreturn]] void refuse_machine(const Machine& machine, const Scope& scope) {
+  if (machine.devices.empty()) {
+    throw NoGpuError("the NVIDIA driver finds no GPU; see what nvidia-smi says");
+  }
+  for (const DeviceId id : scope.visible) {
+    if (const Device& device = machine.devices[id]; !device.usable()) {
+      throw NoGpuError("no usable GPU (GPU {}: {}); see what nvidia-smi says", device.label(),
+                       device.why_unusable());
+    }
+  }
+  throw NoGpuError("CUDA_VISIBLE_DEVICES='{}' leaves no GPU visible; change or unset it",
+                   scope.mask);
+}
+
+// Whether each device that --device names must be taken, and not just some of them.
+bool takes_all_named(const Request& request) {
+  return !request.devices.names.empty() &&
+         request.gpus.value_or(request.devices.names.size()) == request.devices.names.size();
+}
+
+// Drops the devices that fail a test. `complaint` says, for those dropped, why and what to do.
+class Sieve {
+public:
+  Sieve(const Machine& machine, std::vector<DeviceId>& ids, size_t needed)
+      : m_machine(machine), m_ids(ids), m_needed(needed) {}
+
+  void keep(auto passes, auto complaint) {
+    std::vector<const Device*> dropped;
+    std::erase_if(m_ids, [&](DeviceId id) {
+      const Device& device = m_machine.devices[id];
+      if (passes(device)) {
+        return false;
+      }
+      dropped.push_back(&device);
+      return true;
+    });
+    if (m_ids.size() < m_needed) {
+      const std::string shortfall =
+          m_ids.empty() ? "no GPU"
+                        : fmt::format("only {} of the {} GPUs needed", m_ids.size(), m_needed);
+      throw Error("{} {}", shortfall, complaint(dropped));
+    }
+  }
+
+private:
+  const Machine& m_machine;
+  std::vector<DeviceId>& m_ids;
+  size_t m_needed;
+};
+
+using Dropped = const std::vector<const Device*>&;
+
+template <typename Measure>
+auto best_of(Dropped dropped, Measure measure) {
+  return std::invoke(measure, *std::ranges::max(dropped, {}, [&](const Device* device) {
+                       return std::invoke(measure, *device);
+                     }));
+}
+
+std::string distinct_names(Dropped dropped) {
+  std::vector<std::string> names;
+  for (const Device* device : dropped) {
+    if (std::ranges::count(names, device->name) == 0) {
+      names.push_back(device->name);
+    }
+  }
+  return join(names, ", ");
+}
+
+// A card sold as 24 GB has a little less than 24 GiB, so sizes are rounded up.
+bool is_sold_as_at_least(const Device& device, Bytes size) {
+  return (device.total + k_gib - 1) / k_gib * k_gib >= size;
+}
+
+void apply_filters(const Request& request, const Scope& scope, Sieve& sieve) {
+  const std::string model = lowercase(request.model);
+  sieve.keep([&](const Device& d) { return lowercase(d.name).find(model) != std::string::npos; },
+             [&](Dropped dropped) {
+               return fmt::format("can match --model '{}'; the others here are {}", request.model,
+                                  distinct_names(dropped));
+             });
+  sieve.keep(
+      [&](const Device& d) { return d.compute_capability >= request.min_compute_capability; },
+      [&](Dropped dropped) {
+        const auto best = best_of(dropped, &Device::compute_capability);
+        return fmt::format("can reach compute capability {}; lower --min-cc to {}",
+                           format_compute_capability(*request.min_compute_capability),
+                           format_compute_capability(best.value_or(ComputeCapability{})));
+      });
+  sieve.keep([&](const Device& d) { return is_sold_as_at_least(d, request.min_memory); },
+             [&](Dropped dropped) {
+               return fmt::format("can offer {}; lower --min-memory to {}",
+                                  format_size(request.min_memory),
+                                  format_size(best_of(dropped, &Device::total)));
+             });
+  const auto room = [&](const Device& d) { return room_on(d, scope); };
+  sieve.keep([&](const Device& d) { return !request.memory || request.memory->bytes <= room(d); },
+             [&](Dropped dropped) {
+               return fmt::format(
+                   "can hold {}{}; ask for at most {}M, or leave --memory out",
+                   format_size(request.memory->bytes),
+                   scope.parent != nullptr ? " in the seat that this command runs in" : "",
+                   best_of(dropped, room) / k_mib);
+             });
+}
+
+// Gives equal numbers to devices of one model, and makes sure that there are enough of one.
+void number_models(const Machine& machine, const std::vector<DeviceId>& ids, Demand& demand) {
+  size_t most_alike = 0;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const auto alike = [&](DeviceId other) {
+      return machine.devices[other].name == machine.devices[ids[i]].name;
+    };
+    demand.candidates[i].model = std::ranges::find_if(ids, alike) - ids.begin();
+    most_alike = std::max<size_t>(most_alike, std::ranges::count_if(ids, alike));
+  }
+  if (most_alike < demand.count) {
+    throw Error(
+        "{} GPUs of one model are needed, but at most {} are alike; to mix models, name them with "
+        "--device, or use --gpus all",
+        demand.count, most_alike);
+  }
+}
+
+void refuse_shortage(const Request& request, const Scope& scope, size_t needed, size_t available) {
+  if (needed <= available) {
+    return;
+  }
+  std::string where = "are usable here";
+  if (!request.devices.names.empty()) {
+    where = "are named by " + request.devices.origin;
+  } else if (scope.parent != nullptr) {
+    where = "are in the seat that this command runs in";
+  } else if (!scope.mask.empty()) {
+    where = "are left by CUDA_VISIBLE_DEVICES=" + scope.mask;
+  }
+  throw Error("{} GPUs were asked for, but only {} {}; ask for fewer", needed, available, where);
+}
+
+}  // namespace
+
+std::vector<DeviceId> permitted_devices(const Request& request, const Machine& machine,
+                                        const Scope& scope) {
+  std::vector<DeviceId> ids = machine.all();
+  std::erase_if(ids, [&](DeviceId id) { return !obstacle(id, machine, scope).empty(); });
+  if (ids.empty()) {
+    refuse_machine(machine, scope);
+  }
+  // The outer claim has already applied the lab's list, or was allowed past it.
+  const auto excluded = scope.parent != nullptr ? std::vector<DeviceId>{}
+                                                : resolve_habit(request.exclude, machine, ids);
+  std::erase_if(ids, [&](DeviceId id) { return contains(excluded, id); });
+  if (ids.empty()) {
+    throw NoGpuError("every usable GPU is excluded by {}; shorten that list",
+                     request.exclude.origin);
+  }
+  if (request.devices.names.empty()) {
+    return ids;
+  }
+
+  std::vector<DeviceId> named;
+  for (const DeviceId id : resolve_devices(request.devices, machine, ids, false)) {
+    std::string reason = obstacle(id, machine, scope);
+    if (contains(named, id)) {
+      reason = "it is named twice; name each device once";
+    } else if (contains(excluded, id)) {
+      reason = fmt::format("it is excluded by {}; choose another", request.exclude.origin);
+    }
+    if (!reason.empty()) {
+      throw Error("{}: cannot use GPU {}: {}", request.devices.origin, machine.devices[id].label(),
+                  reason);
+    }
+    named.push_back(id);
+  }
+  return named;
+}
+
+Facts facts_for_demand(const Request& request, size_t permitted) {
+  const unsigned count = request.gpus.value_or(1);
+  const bool compares_models = count > 1 && permitted >= count && !takes_all_named(request);
+  return (request.memory || request.min_memory != 0 ? fact::k_size : 0) |
+         (compares_models || !request.model.empty() ? fact::k_name : 0) |
+         (request.min_compute_capability ? fact::k_compute_capability : 0);
+}
+
+Demand make_demand(const Request& request, const Machine& machine, const Scope& scope,
+                   std::vector<DeviceId> permitted) {
+  const bool takes_named = takes_all_named(request);
+  const size_t needed =
+      takes_named && !request.all_gpus ? permitted.size() : request.gpus.value_or(1);
+  refuse_shortage(request, scope, needed, permitted.size());
+  Sieve sieve(machine, permitted, needed);
+  apply_filters(request, scope, sieve);
+
+  const bool several = request.all_gpus ? permitted.size() > 1 : needed > 1;
+  if (several && !(takes_named && scope.allows_several_mig_instances)) {
+    sieve.keep([](const Device& d) { return !d.mig_index; },
+               [](Dropped) {
+                 return "can join a set, as MIG instances do not; ask for one, or from driver 570 "
+                        "name the instances with --device";
+               });
+  }
+
+  Demand demand{.count = static_cast<unsigned>(request.all_gpus ? permitted.size() : needed),
+                .exclusive = !request.memory,
+                .pack = request.pack,
+                .ignores_outside_use = scope.in_slurm_allocation || scope.parent != nullptr,
+                .idle_memory = request.idle_memory,
+                .max_gpus_per_user = scope.parent != nullptr ? 0 : request.max_gpus_per_user};
+  if (demand.max_gpus_per_user != 0 && demand.count > demand.max_gpus_per_user) {
+    throw Error("{} GPUs were asked for, but max_gpus_per_user is {}; ask for fewer", demand.count,
+                demand.max_gpus_per_user);
+  }
+
+  const auto preferred = resolve_habit(request.prefer, machine, permitted);
+  demand.candidates.reserve(permitted.size());
+  for (const DeviceId id : permitted) {
+    const Device& device = machine.devices[id];
+    demand.candidates.push_back(
+        {.uuid = device.uuid,
+         .bytes = request.memory ? std::max(request.memory->of(room_on(device, scope)), k_mib)
+                                 : parent_limit(scope, device),
+         .rank = static_cast<uint16_t>(std::ranges::find(preferred, id) - preferred.begin())});
+  }
+  if (demand.count > 1 && !takes_named && !request.all_gpus) {
+    number_models(machine, permitted, demand);
+  }
+  return demand;
+}
+
+}  // namespace gpuseat

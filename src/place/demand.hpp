@@ -1,0 +1,30 @@
+#pragma once
+
+#include "core/request.hpp"
+#include "place/records.hpp"
+#include "probe/machine.hpp"
+
+namespace gpuseat {
+
+// What limits a request besides its own words.
+struct Scope {
+  std::vector<DeviceId> visible;  // through the inherited mask, ascending
+  std::string mask;               // that mask, for messages
+  const Seat* parent = nullptr;   // a nested claim's machine
+  bool in_slurm_allocation = false;
+  bool allows_several_mig_instances = false;
+};
+
+// The devices that the request may use, going by their names alone; in --device's order if given.
+// Throws NoGpuError if the machine offers none, and Error if the request names one it cannot have.
+std::vector<DeviceId> permitted_devices(const Request& request, const Machine& machine,
+                                        const Scope& scope);
+
+// What make_demand needs to know about each of `permitted` devices.
+Facts facts_for_demand(const Request& request, size_t permitted);
+
+// Throws Error, with the reason, if the request could not fit even on the idle machine.
+Demand make_demand(const Request& request, const Machine& machine, const Scope& scope,
+                   std::vector<DeviceId> permitted);
+
+}  // namespace gpuseat

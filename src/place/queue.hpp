@@ -1,0 +1,46 @@
+#pragma once
+
+#include <set>
+
+#include "place/board.hpp"
+
+namespace gpuseat {
+
+// A waiter that is this late to look, or leaves a fitting seat unclaimed this long, is passed over.
+constexpr Duration k_patience = std::chrono::seconds(3);
+
+// When each user last got a seat.
+using LastServed = std::map<uid_t, Moment>;
+
+struct Verdict {
+  enum class Kind {
+    granted,      // fits now, on `devices`
+    blocked,      // does not; `devices` are held back for it
+    follows,      // cannot fit before its user's earlier ticket `leader` does, so it may sleep
+    passed_over,  // its owner does not respond
+  };
+
+  const Ticket* ticket = nullptr;
+  Kind kind = Kind::blocked;
+  std::vector<DeviceId> devices;
+  const Ticket* leader = nullptr;
+};
+
+struct QueueState {
+  std::vector<const Ticket*> tickets;  // those of the board's scope
+  LastServed last_served;
+  Moment now{};
+  std::set<RecordId> passed_over;
+};
+
+// Decides every ticket in fair order, up to and including `last` if it is given, and enters grants
+// and held-back cards on the board (except `last`'s own). Each waiter runs this for itself on the
+// same ledger, so they agree without a coordinator.
+std::vector<Verdict> plan_queue(Board& board, const QueueState& state, RecordId last = 0);
+
+// The order in which the tickets would be served if each fitted at its turn.
+std::vector<const Ticket*> expected_order(const Board& board, const QueueState& state);
+
+bool is_stalled(const Ticket& ticket, Moment now);
+
+}  // namespace gpuseat

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/units.hpp"
+
+// Seats and tickets as values. The ledger stores them; placement and the queue decide on them.
+namespace gpuseat {
+
+using RecordId = uint64_t;  // random; 0 stands for none
+
+// One device that a demand could take, or that a seat has.
+struct Share {
+  std::string uuid;
+  Bytes bytes = 0;     // 0 for all of the device
+  uint16_t model = 0;  // the devices of one seat all have the same number
+  uint16_t rank = 0;   // lower is preferred
+
+  friend bool operator==(const Share&, const Share&) = default;
+};
+
+inline const Share* find_share(const std::vector<Share>& shares, std::string_view uuid) {
+  const auto found = std::ranges::find(shares, uuid, &Share::uuid);
+  return found != shares.end() ? &*found : nullptr;
+}
+
+// A request worked out for this machine, complete enough for other users' processes to tell
+// whether it fits.
+struct Demand {
+  std::vector<Share> candidates;
+  unsigned count = 1;
+  bool exclusive = true;  // shares its devices with no other seat
+  bool pack = false;
+  bool ignores_outside_use = false;
+  Bytes idle_memory = 0;
+  unsigned max_gpus_per_user = 0;
+
+  // The smallest of the candidates' shares; a percentage differs from card to card.
+  Bytes least_bytes() const { return std::ranges::min(candidates, {}, &Share::bytes).bytes; }
+
+  friend bool operator==(const Demand&, const Demand&) = default;
+};
+
+struct Record {
+  RecordId id = 0;
+  RecordId parent = 0;  // the seat that this one is nested in
+  uid_t uid = 0;
+  pid_t pid = 0;
+  uint64_t pid_namespace = 0;
+  Moment created{};
+};
+
+struct Seat : Record {
+  std::vector<Share> shares;
+  bool exclusive = true;
+  RecordId ticket = 0;     // the one that it was claimed with
+  bool confirmed = false;  // until then its owner may still withdraw it
+
+  std::vector<pid_t> holders;  // the processes that keep it alive; read only when needed
+
+  const Share* share_of(std::string_view uuid) const { return find_share(shares, uuid); }
+};
+
+struct Ticket : Record {
+  Demand demand;
+  Moment due{};  // its owner will have looked again by then, unless it was stopped
+  // It keeps others off the cards that it needs from `hold_from` until `hold_until`.
+  Moment hold_from{};
+  Moment hold_until = k_never;
+};
+
+}  // namespace gpuseat

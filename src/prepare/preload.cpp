@@ -1,0 +1,83 @@
+#include "prepare/preload.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <climits>
+#include <tuple>
+
+#include "core/text.hpp"
+
+namespace gpuseat {
+namespace {
+
+constexpr std::string_view k_shim_name = GPUSEAT_SHIM_NAME;
+
+std::string read_link(const std::string& path) {
+  char target[PATH_MAX];
+  return {target,
+          static_cast<size_t>(std::max<ssize_t>(readlink(path.c_str(), target, PATH_MAX), 0))};
+}
+
+std::string parent_of(const std::string& path) {
+  return path.substr(0, path.rfind('/'));
+}
+
+// The loader splits LD_PRELOAD at spaces and colons, and expands `$`. Nothing escapes them.
+bool can_be_preloaded(std::string_view path) {
+  return path.find_first_of(" :$") == std::string_view::npos;
+}
+
+// Another name for `directory`, in the user's cache.
+std::optional<std::string> plain_alias(const std::string& directory) {
+  const auto cache = xdg_directory("XDG_CACHE_HOME", ".cache");
+  if (!cache || !can_be_preloaded(*cache)) {
+    return std::nullopt;
+  }
+  const std::string alias =
+      fmt::format("{}/gpuseat/shim-{:016x}", *cache, std::hash<std::string>()(directory));
+  if (read_link(alias) != directory) {
+    make_directories(parent_of(alias), 0700);
+    std::ignore = symlink(directory.c_str(), alias.c_str());
+  }
+  return read_link(alias) == directory ? std::optional(alias) : std::nullopt;
+}
+
+void put_first(Environment& environment, const std::string& shim) {
+  std::string inherited(environment_text("LD_PRELOAD"));
+  std::ranges::replace(inherited, ' ', ':');
+  std::string list = shim;
+  for (const std::string_view library : split(inherited, ':')) {
+    if (!library.empty() && !library.ends_with(k_shim_name)) {
+      list.append(":").append(library);
+    }
+  }
+  environment.set("LD_PRELOAD", std::move(list));
+}
+
+}  // namespace
+
+std::string add_preload(Environment& environment) {
+  const std::string directory =
+      parent_of(parent_of(read_link("/proc/self/exe"))) + "/" GPUSEAT_SHIM_DIRECTORY;
+  const std::string shim = directory + "/" GPUSEAT_SHIM_NAME;
+  if (access(shim.c_str(), R_OK) != 0) {
+    return shim + " is missing; reinstall gpuseat";
+  }
+  if (can_be_preloaded(shim)) {
+    put_first(environment, shim);
+  } else if (const auto alias = plain_alias(directory)) {
+    put_first(environment, *alias + "/" GPUSEAT_SHIM_NAME);
+  } else if (directory.find_first_of(":;$") == std::string::npos) {
+    // The search path may hold spaces. It is the last resort, since scripts often overwrite it.
+    const std::string_view inherited = environment_text("LD_LIBRARY_PATH");
+    environment.set("LD_LIBRARY_PATH",
+                    inherited.empty() ? directory : fmt::format("{}:{}", inherited, directory));
+    put_first(environment, GPUSEAT_SHIM_NAME);
+  } else {
+    return shim + " cannot be preloaded from that path; install gpuseat under a plainer one";
+  }
+  return "";
+}
+
+}  // namespace gpuseat

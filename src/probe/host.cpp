@@ -1,0 +1,110 @@
+#include "probe/host.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "core/system.hpp"
+#include "core/text.hpp"
+
+namespace gpuseat {
+namespace {
+
+std::optional<Bytes> meminfo_field(std::string_view meminfo, std::string_view name) {
+  for (const std::string_view line : split(meminfo, '\n')) {
+    if (line.starts_with(name)) {
+      const auto kibibytes = parse_integer<Bytes>(split(trim(line.substr(name.size())), ' ')[0]);
+      return kibibytes ? std::optional(*kibibytes * 1024) : std::nullopt;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<uint64_t> environment_number(const char* name) {
+  return parse_integer<uint64_t>(environment_text(name));
+}
+
+}  // namespace
+
+std::optional<HostMemory> read_host_memory() {
+  const std::string meminfo = read_file("/proc/meminfo", 4096).value_or("");
+  const auto total = meminfo_field(meminfo, "MemTotal:");
+  const auto available = meminfo_field(meminfo, "MemAvailable:");
+  return total && available ? std::optional(HostMemory{*total, *available}) : std::nullopt;
+}
+
+bool is_wsl() {
+  utsname system{};
+  uname(&system);
+  return lowercase(system.release).find("microsoft") != std::string::npos ||
+         !environment_text("WSL_DISTRO_NAME").empty();
+}
+
+bool uses_mps() {
+  return !environment_text("CUDA_MPS_PIPE_DIRECTORY").empty() || file_exists("/tmp/nvidia-mps");
+}
+
+bool in_slurm_allocation() {
+  return !environment_text("SLURM_JOB_ID").empty();
+}
+
+uint64_t pid_namespace() {
+  struct stat status {};
+  return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}
+
+bool process_exists(pid_t pid) {
+  // Unlike /proc, this also sees other users' processes under hidepid.
+  return pid > 0 && (getpgid(pid) >= 0 || errno != ESRCH);
+}
+
+std::optional<uid_t> process_owner(pid_t pid) {
+  struct stat status {};
+  if (stat(fmt::format("/proc/{}", pid).c_str(), &status) != 0) {
+    return std::nullopt;
+  }
+  return status.st_uid;
+}
+
+std::optional<std::string> process_command(pid_t pid) {
+  std::string line = read_file(fmt::format("/proc/{}/cmdline", pid), 4096).value_or("");
+  line.erase(line.find_last_not_of('\0') + 1);
+  if (line.empty()) {
+    return std::nullopt;
+  }
+  std::vector<std::string> words;
+  for (const std::string_view word : split(line, '\0')) {
+    words.push_back(shell_quote(word));
+  }
+  return join(words, " ");
+}
+
+std::optional<std::string> sign_of_several_ranks() {
+  // A batch script has no step, and salloc's shell has one of Slurm's reserved step numbers.
+  constexpr uint64_t k_first_reserved_step = 0xfffffff0;
+  const bool in_step =
+      environment_number("SLURM_STEP_ID").value_or(k_first_reserved_step) < k_first_reserved_step;
+  std::vector<const char*> sizes{"OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE",
+                                 "MPI_LOCALNRANKS", "PMI_SIZE", "LOCAL_WORLD_SIZE"};
+  if (environment_value("LOCAL_RANK")) {
+    sizes.push_back("WORLD_SIZE");
+  }
+  if (in_step) {
+    sizes.push_back("SLURM_STEP_NUM_TASKS");
+  }
+  for (const char* name : sizes) {
+    if (environment_number(name) > 1U) {
+      return fmt::format("{}={}", name, environment_text(name));
+    }
+  }
+  if (const auto tasks = environment_text("SLURM_STEP_TASKS_PER_NODE");
+      in_step && !tasks.empty() && tasks != "1") {
+    return fmt::format("SLURM_STEP_TASKS_PER_NODE={}", tasks);
+  }
+  return std::nullopt;
+}
+
+}  // namespace gpuseat

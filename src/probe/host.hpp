@@ -1,0 +1,34 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+#include "core/units.hpp"
+
+// What gpuseat needs to know about the machine and its processes, apart from the GPUs.
+namespace gpuseat {
+
+struct HostMemory {
+  Bytes total;
+  Bytes available;  // with the cache that the kernel can reclaim
+};
+std::optional<HostMemory> read_host_memory();
+
+bool is_wsl();
+bool uses_mps();
+bool in_slurm_allocation();
+
+// Names this process's pid namespace; 0 if unknown. Pids from another mean nothing here.
+uint64_t pid_namespace();
+
+bool process_exists(pid_t pid);
+std::optional<uid_t> process_owner(pid_t pid);
+// The command line, quoted as for a shell. Not yet safe for a terminal.
+std::optional<std::string> process_command(pid_t pid);
+
+// The variable which shows that this process is one of several ranks of a launcher, as NAME=VALUE.
+std::optional<std::string> sign_of_several_ranks();
+
+}  // namespace gpuseat

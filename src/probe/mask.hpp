@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+
+#include "probe/machine.hpp"
+
+namespace gpuseat {
+
+// The devices whose UUID starts with `prefix`, in any case, or whose older MIG name it is.
+std::vector<DeviceId> match_uuid(const Machine& machine, std::string_view prefix);
+
+// The devices that a CUDA_VISIBLE_DEVICES value shows, by the driver's rules. `numbering` lists
+// the cards as CUDA numbers them. A card in MIG mode stands for its first instance.
+std::vector<DeviceId> apply_mask(const Machine& machine, std::string_view mask,
+                                 std::span<const DeviceId> numbering);
+
+// Whether the mask names cards by number, so that its meaning depends on their order.
+bool is_numeric_mask(std::string_view mask);
+
+// The cards that answer, in PCI order.
+std::vector<DeviceId> pci_numbering(const Machine& machine);
+
+// False when a card is lost, inaccessible or in MIG mode: CUDA then skips or reorders cards.
+bool cuda_numbers_as_nvml(const Machine& machine);
+
+}  // namespace gpuseat

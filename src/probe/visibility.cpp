@@ -1,0 +1,116 @@
+#include "probe/visibility.hpp"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/error.hpp"
+#include "core/system.hpp"
+#include "core/uuid.hpp"
+#include "probe/host.hpp"
+#include "probe/mask.hpp"
+
+namespace gpuseat {
+namespace {
+
+// Writes the UUID of each device that CUDA shows. False if CUDA does not start.
+bool write_cuda_uuids(int output) {
+  constexpr int k_no_device = 100;
+  void* library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+  if (library == nullptr) {
+    return false;
+  }
+  const auto init = reinterpret_cast<int (*)(unsigned)>(dlsym(library, "cuInit"));
+  const auto get = reinterpret_cast<int (*)(int*, int)>(dlsym(library, "cuDeviceGet"));
+  // Only the second version tells MIG instances apart.
+  void* symbol = dlsym(library, "cuDeviceGetUuid_v2");
+  const auto get_uuid = reinterpret_cast<int (*)(RawUuid*, int)>(
+      symbol != nullptr ? symbol : dlsym(library, "cuDeviceGetUuid"));
+  if (init == nullptr || get == nullptr || get_uuid == nullptr) {
+    return false;
+  }
+  if (const int status = init(0); status != 0) {
+    return status == k_no_device;
+  }
+  RawUuid uuid{};
+  for (int ordinal = 0, device = 0; get(&device, ordinal) == 0; ++ordinal) {
+    if (get_uuid(&uuid, device) != 0 || write(output, &uuid, sizeof uuid) != sizeof uuid) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Asked in a child, since a process that has started CUDA can no longer change its mask.
+std::optional<std::vector<DeviceId>> ask_cuda(const Machine& machine) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+    return std::nullopt;
+  }
+  const File input(ends[0]);
+  const pid_t child = fork();
+  if (child == 0) {
+    // An empty UUID marks success: the exit status is lost where SIGCHLD is ignored.
+    const RawUuid end{};
+    _exit(write_cuda_uuids(ends[1]) && write(ends[1], &end, sizeof end) > 0 ? 0 : 1);
+  }
+  close(ends[1]);
+  std::vector<DeviceId> visible;
+  bool complete = false;
+  for (RawUuid uuid{}; !complete && read(input.get(), &uuid, sizeof uuid) == sizeof uuid;) {
+    complete = uuid == RawUuid{};
+    for (const DeviceId id : machine.all()) {
+      if (!complete && parse_uuid(machine.devices[id].uuid.c_str()) == uuid) {
+        visible.push_back(id);
+      }
+    }
+  }
+  if (child > 0) {
+    waitpid(child, nullptr, 0);
+  }
+  return complete ? std::optional(visible) : std::nullopt;
+}
+
+bool has_mixed_cards(Probe& probe, const std::vector<DeviceId>& cards) {
+  probe.learn(cards, fact::k_name);
+  const auto& devices = probe.machine().devices;
+  return std::ranges::any_of(
+      cards, [&](DeviceId id) { return devices[id].name != devices[cards[0]].name; });
+}
+
+std::vector<DeviceId> resolve_mask(Probe& probe, std::string_view mask) {
+  const Machine& machine = probe.machine();
+  const std::vector<DeviceId> cards = pci_numbering(machine);
+  std::vector<DeviceId> in_pci_order = apply_mask(machine, mask, cards);
+  if (!is_numeric_mask(mask) || in_pci_order.size() == cards.size()) {
+    return in_pci_order;
+  }
+  const bool fastest_first =
+      environment_text("CUDA_DEVICE_ORDER") != "PCI_BUS_ID" && has_mixed_cards(probe, cards);
+  if (fastest_first || !cuda_numbers_as_nvml(machine) || uses_mps()) {
+    if (auto answer = ask_cuda(machine)) {
+      return *answer;
+    }
+  }
+  if (fastest_first) {
+    throw Error(
+        "cannot tell which cards CUDA_VISIBLE_DEVICES={} means, as they differ and libcuda.so.1 "
+        "does not start; set CUDA_DEVICE_ORDER=PCI_BUS_ID, or name them by UUID",
+        mask);
+  }
+  return in_pci_order;
+}
+
+}  // namespace
+
+std::vector<DeviceId> visible_devices(Probe& probe) {
+  const auto mask = environment_value("CUDA_VISIBLE_DEVICES");
+  std::vector<DeviceId> visible = mask ? resolve_mask(probe, *mask) : probe.machine().all();
+  std::ranges::sort(visible);
+  return visible;
+}
+
+}  // namespace gpuseat

@@ -1,0 +1,131 @@
+// Between an exec and the shim's start in the new program, only a descriptor can hold the seat.
+// Launchers close all descriptors first, so a worker whose parent ends at that moment would lose
+// its seat. These wrappers put the descriptor back.
+#include "shim/exec_hooks.hpp"
+
+#include <alloca.h>
+#include <dlfcn.h>
+#include <spawn.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdarg>
+
+#include "shim/export.hpp"
+#include "shim/seat_hold.hpp"
+
+namespace gpuseat::shim {
+namespace {
+
+using Arguments = char* const*;
+using Exec = int(const char*, Arguments, Arguments);
+using Spawn = int(pid_t*, const char*, const posix_spawn_file_actions_t*, const posix_spawnattr_t*,
+                  Arguments, Arguments);
+
+template <typename Signature>
+Signature* next(Signature*& cache, const char* name) {
+  Signature* function = __atomic_load_n(&cache, __ATOMIC_RELAXED);
+  if (function == nullptr) {
+    function = reinterpret_cast<Signature*>(dlsym(RTLD_NEXT, name));
+    __atomic_store_n(&cache, function, __ATOMIC_RELAXED);
+  }
+  return function;
+}
+
+Exec* g_execve;
+Exec* g_execvpe;
+
+int exec_path(const char* path, Arguments arguments, Arguments environment) {
+  pass_seats_on();
+  return next(g_execve, "execve")(path, arguments, environment);
+}
+
+int exec_searching(const char* file, Arguments arguments, Arguments environment) {
+  pass_seats_on();
+  return next(g_execvpe, "execvpe")(file, arguments, environment);
+}
+
+int exec_list(Exec* exec, const char* path, const char* first, va_list rest, bool has_environment) {
+  va_list counting;
+  va_copy(counting, rest);
+  size_t count = 1;
+  for (const char* word = first; word != nullptr; word = va_arg(counting, const char*)) {
+    ++count;
+  }
+  va_end(counting);
+  auto** arguments = static_cast<char**>(alloca(count * sizeof(char*)));
+  arguments[0] = const_cast<char*>(first);
+  for (size_t i = 1; i < count; ++i) {
+    arguments[i] = va_arg(rest, char*);
+  }
+  return exec(path, arguments, has_environment ? va_arg(rest, Arguments) : environ);
+}
+
+}  // namespace
+
+void resolve_exec_functions() {
+  next(g_execve, "execve");
+  next(g_execvpe, "execvpe");
+}
+
+GPUSEAT_EXPORT int execve(const char* path, Arguments arguments, Arguments environment) noexcept {
+  return exec_path(path, arguments, environment);
+}
+
+GPUSEAT_EXPORT int execv(const char* path, Arguments arguments) noexcept {
+  return exec_path(path, arguments, environ);
+}
+
+GPUSEAT_EXPORT int execvpe(const char* file, Arguments arguments, Arguments environment) noexcept {
+  return exec_searching(file, arguments, environment);
+}
+
+GPUSEAT_EXPORT int execvp(const char* file, Arguments arguments) noexcept {
+  return exec_searching(file, arguments, environ);
+}
+
+#define GPUSEAT_WRAP_EXEC_LIST(name, exec, has_environment)                    \
+  GPUSEAT_EXPORT int name(const char* path, const char* first, ...) noexcept { \
+    va_list rest;                                                              \
+    va_start(rest, first);                                                     \
+    const int result = exec_list(exec, path, first, rest, has_environment);    \
+    va_end(rest);                                                              \
+    return result;                                                             \
+  }
+GPUSEAT_WRAP_EXEC_LIST(execl, exec_path, false)
+GPUSEAT_WRAP_EXEC_LIST(execle, exec_path, true)
+GPUSEAT_WRAP_EXEC_LIST(execlp, exec_searching, false)
+
+#define GPUSEAT_WRAP_SPAWN(name)                                                                   \
+  GPUSEAT_EXPORT int name(pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions, \
+                          const posix_spawnattr_t* attributes, Arguments arguments,                \
+                          Arguments environment) {                                                 \
+    static Spawn* spawn;                                                                           \
+    pass_seats_on();                                                                               \
+    return next(spawn, #name)(pid, path, actions, attributes, arguments, environment);             \
+  }
+GPUSEAT_WRAP_SPAWN(posix_spawn)
+GPUSEAT_WRAP_SPAWN(posix_spawnp)
+
+// How Python 3.13 and later close descriptors. Those below a seat's are closed one by one, which
+// posix_spawn allows for descriptors that are not open.
+GPUSEAT_EXPORT int posix_spawn_file_actions_addclosefrom_np(posix_spawn_file_actions_t* actions,
+                                                            int from) noexcept {
+  static int (*close_from)(posix_spawn_file_actions_t*, int);
+  if (next(close_from, "posix_spawn_file_actions_addclosefrom_np") == nullptr) {
+    return ENOSYS;
+  }
+  const Holds holds = pass_seats_on();
+  const int* const end = holds.descriptors + holds.count;
+  const int last = holds.count > 0 ? *std::max_element(holds.descriptors, end) : -1;
+  for (; from >= 0 && from <= last; ++from) {
+    const bool is_hold = std::find(holds.descriptors, end, from) != end;
+    if (const int error = is_hold ? 0 : posix_spawn_file_actions_addclose(actions, from)) {
+      return error;
+    }
+  }
+  return close_from(actions, from);
+}
+
+}  // namespace gpuseat::shim

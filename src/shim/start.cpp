@@ -1,0 +1,21 @@
+#include <cerrno>
+
+#include "shim/exec_hooks.hpp"
+#include "shim/export.hpp"
+#include "shim/seat_hold.hpp"
+
+namespace gpuseat::shim {
+
+__attribute__((constructor)) static void start() {
+  const int saved_errno = errno;
+  resolve_exec_functions();
+  join_seats();
+  errno = saved_errno;
+}
+
+// gcc's AddressSanitizer aborts when any library is loaded before its own, unless told not to.
+GPUSEAT_EXPORT const char* __asan_default_options() {
+  return "verify_asan_link_order=0";
+}
+
+}  // namespace gpuseat::shim
