@@ -27,16 +27,25 @@ target_compile_options(sim_state PRIVATE -fno-exceptions)
 # library's. nodelete: the driver leaves a thread running.
 function(sim_stand_in target name version)
   add_library(${target} SHARED ${ARGN})
-  set(exports ${CMAKE_CURRENT_BINARY_DIR}/${target}.map)
-  if(name MATCHES "^(cuda|nvidia-ml)$")
-    file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: cu*; nvml*; local: *; };")
-  else()
-    file(CONFIGURE OUTPUT ${exports} CONTENT "lib${name}.so.${version} { global: cu*; __cu*; local: *; };")
-  endif()
-  target_link_options(${target} PRIVATE
-    LINKER:-Bsymbolic,-z,defs,-z,nodelete,--version-script=${exports})
+  target_link_options(${target} PRIVATE LINKER:-Bsymbolic,-z,defs,-z,nodelete)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ${name} SOVERSION ${version} LIBRARY_OUTPUT_DIRECTORY ${stand_ins})
+endfunction()
+
+function(sim_exports target symbol_version)
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${target}.map)
+  file(CONFIGURE OUTPUT ${script} CONTENT "${symbol_version} { global: cu*; __cu*; local: *; };")
+  target_link_options(${target} PRIVATE LINKER:--version-script=${script})
+endfunction()
+
+# The libraries for --runtime have a directory of their own, and symbols versioned like NVIDIA's.
+function(sim_runtime_stand_in target name version)
+  sim_stand_in(${target} ${name} ${version} ${ARGN})
+  sim_exports(${target} lib${name}.so.${version})
+  target_compile_options(${target} PRIVATE -fno-exceptions)
+  target_link_libraries(${target} PRIVATE -Wl,--push-state,--no-as-needed sim_stubs -Wl,--pop-state)
+  set_target_properties(${target} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${stand_ins}/runtime SKIP_BUILD_RPATH ON)
 endfunction()
 
 sim_stand_in(sim_nvml nvidia-ml 1
@@ -48,8 +57,26 @@ sim_stand_in(sim_driver cuda 1
   driver/array.cpp driver/attributes.cpp driver/context.cpp driver/copy.cpp driver/device.cpp
   driver/errors.cpp driver/event.cpp driver/graph.cpp driver/graph_memory.cpp driver/heap.cpp
   driver/kernel.cpp driver/mask.cpp driver/memory.cpp driver/pool.cpp driver/proc_address.cpp
-  driver/stream.cpp driver/virtual_memory.cpp)
+  driver/stream.cpp driver/unsupported.cpp driver/virtual_memory.cpp)
+sim_exports(sim_driver "")
 target_link_libraries(sim_driver PRIVATE sim_state)
+
+# Empty, and hidden by the one that libraries/generate_stubs.py makes when a framework is installed.
+file(CONFIGURE OUTPUT no_stubs.cpp CONTENT "")
+add_library(sim_stubs SHARED ${CMAKE_CURRENT_BINARY_DIR}/no_stubs.cpp)
+add_library(sim_nodes SHARED libraries/device_nodes.cpp)
+set_target_properties(sim_stubs PROPERTIES OUTPUT_NAME gpusim-stubs)
+set_target_properties(sim_nodes PROPERTIES OUTPUT_NAME gpusim-nodes)
+set_target_properties(sim_stubs sim_nodes PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${stand_ins}/runtime)
+
+sim_runtime_stand_in(sim_cudart cudart 12
+  runtime/device.cpp runtime/kernel.cpp runtime/link.cpp runtime/memory.cpp runtime/stream.cpp)
+sim_runtime_stand_in(sim_cublas cublas 12 libraries/cublas.cpp)
+sim_runtime_stand_in(sim_cublas_lt cublasLt 12 libraries/cublas_lt.cpp)
+sim_runtime_stand_in(sim_cudnn cudnn 9 libraries/cudnn.cpp)
+target_link_libraries(sim_cudart PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(sim_cublas PRIVATE sim_cudart)
+target_link_libraries(sim_cudnn PRIVATE sim_cudart)
 
 add_executable(sim_smi smi/main.cpp)
 target_link_libraries(sim_smi PRIVATE sim_nvml)
@@ -68,4 +95,4 @@ add_executable(gpuseat-sim launcher/environment.cpp launcher/machine_file.cpp la
   launcher/report.cpp launcher/state_file.cpp)
 target_link_libraries(gpuseat-sim PRIVATE sim_state dep_fmt dep_toml)
 set_target_properties(gpuseat-sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
-add_dependencies(gpuseat-sim sim_driver sim_nvml sim_smi)
+add_dependencies(gpuseat-sim sim_cublas sim_cublas_lt sim_cudnn sim_driver sim_nodes sim_smi)

@@ -5,6 +5,7 @@
 namespace sim {
 
 // Points this process's environment at the stand-ins and at the state in `location`.
-void enter_simulator(const std::string& location);
+// `with_runtime` also replaces the libraries that frameworks bring with them.
+void enter_simulator(const std::string& location, bool with_runtime);
 
 }  // namespace sim

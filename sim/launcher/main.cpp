@@ -21,6 +21,7 @@ Run COMMAND on simulated NVIDIA GPUs. MACHINE is a TOML file or one of:
 
   --fault FAULT  lost=INDEX, no-permission=INDEX, driver-mismatch, no-driver or
                  slow=MILLISECONDS; may be repeated
+  --runtime      also replace the CUDA runtime, cuBLAS and cuDNN, for frameworks
   --state FILE   share the machine with other commands through FILE
   --report       print each GPU's and process's memory use and peak as JSON
 )";
@@ -29,6 +30,7 @@ struct Options {
   std::string machine;
   std::string state_path;
   std::vector<std::string> faults;
+  bool runtime = false;
   bool report = false;
   bool help = false;
   char** command = nullptr;
@@ -54,6 +56,8 @@ Options parse_options(char** arguments) {
       options.faults.emplace_back(value());
     } else if (argument == "--state") {
       options.state_path = value();
+    } else if (argument == "--runtime") {
+      options.runtime = true;
     } else if (argument == "--report") {
       options.report = true;
     } else if (argument == "--help" || argument == "-h") {
@@ -84,7 +88,7 @@ int run(const Options& options) {
   }
   Description description = read_machine(options.machine);
   description.faults.insert(description.faults.end(), options.faults.begin(), options.faults.end());
-  enter_simulator(set_up_state(description, options.state_path));
+  enter_simulator(set_up_state(description, options.state_path), options.runtime);
   execvp(*options.command, options.command);
   const int error = errno;
   fmt::print(stderr, "gpuseat-sim: {}: {}\n", *options.command, std::strerror(error));

@@ -1,0 +1,35 @@
+#include "libraries/handle.hpp"
+
+namespace sim::libraries {
+
+constexpr int k_cublas_alloc_failed = 3;
+
+SIM_EXPORT int cublasCreate_v2(void** handle) {
+  return create_handle(handle, size_t{8} << 20, k_cublas_alloc_failed);
+}
+
+SIM_EXPORT int cublasDestroy_v2(void* handle) {
+  return cudaFree(handle);
+}
+
+SIM_EXPORT int cublasGetVersion_v2(void* /*handle*/, int* version) {
+  return give(version, k_cublas_version);
+}
+
+SIM_EXPORT int cublasGetProperty(int part, int* value) {
+  return give_version_part(value, part, k_cublas_version);
+}
+
+SIM_EXPORT int cublasGetMathMode(void* /*handle*/, int* mode) {
+  return give(mode, 0);
+}
+
+SIM_EXPORT int cublasGetPointerMode_v2(void* /*handle*/, int* mode) {
+  return give(mode, 0);
+}
+
+SIM_EXPORT const char* cublasGetStatusString(int status) {
+  return status == k_cublas_alloc_failed ? "the resource allocation failed" : "unknown status";
+}
+
+}  // namespace sim::libraries

@@ -1,0 +1,67 @@
+"""Build libgpusim-stubs.so for the frameworks installed in a directory of virtual environments.
+
+A framework links against hundreds of functions in NVIDIA's libraries, and loads only if all exist.
+The stand-ins define those that matter. This library, searched after them, defines every name that
+the real libraries export.
+
+Usage: generate_stubs.py CACHE_DIRECTORY
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+LIBRARIES = ["libcudart.so.12", "libcublas.so.12", "libcublasLt.so.12", "libcudnn.so.9"]
+OUTPUT = "libgpusim-stubs.so"
+
+PROLOGUE = r"""
+#include <stdio.h>
+#include <stdlib.h>
+
+static int refuse(const char* name) {
+  fprintf(stderr, "gpuseat-sim: %s is not simulated\n", name);
+  return 801; /* cudaErrorNotSupported */
+}
+
+static int skip(const char* name) {
+  if (getenv("GPUSIM_TRACE_STUBS") != NULL) {
+    fprintf(stderr, "gpuseat-sim: skipped %s\n", name);
+  }
+  return 0;
+}
+"""
+
+
+def exported_names(library: Path) -> set[str]:
+    listing = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
+    return set(re.findall(r" T (_*cu(?:da|blas|dnn)\w+)", listing))
+
+
+def stub(name: str) -> str:
+    action = "refuse" if name.lstrip("_").startswith("cuda") else "skip"
+    return f"int {name}(void) {{ return {action}(__func__); }}\n"
+
+
+def main(cache: Path) -> None:
+    names: set[str] = set()
+    for library in LIBRARIES:
+        for path in cache.glob(f"*/lib/python*/site-packages/nvidia/*/lib/{library}"):
+            names |= exported_names(path)
+    directory = cache / "stubs"
+    directory.mkdir(exist_ok=True)
+    draft = directory / f"{OUTPUT}.{os.getpid()}"
+    subprocess.run(
+        [os.environ.get("CC", "cc"), "-shared", "-fPIC", "-xc", "-", "-o", draft],
+        input=PROLOGUE + "".join(map(stub, sorted(names))),
+        text=True,
+        check=True,
+    )
+    draft.replace(directory / OUTPUT)  # Running programs keep the old file.
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,34 @@
+"""Train for two steps, fill the GPU, run out of memory and recover. Prints what happened."""
+
+import json
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+BLOCK = 256 << 20
+
+
+def train():
+    model = keras.Sequential(
+        [keras.Input((64,)), keras.layers.Dense(32, activation="relu"), keras.layers.Dense(10)]
+    )
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    model.fit(np.ones((32, 64), "float32"), np.zeros(32, "int32"), batch_size=16, verbose=0)
+
+
+def fill():
+    blocks = []
+    try:
+        while True:
+            blocks.append(tf.fill([BLOCK // 4], 1.0))
+    except tf.errors.ResourceExhaustedError:
+        return len(blocks) * BLOCK
+
+
+gpus = tf.config.list_physical_devices("GPU")
+names = [tf.config.experimental.get_device_details(gpu)["device_name"] for gpu in gpus]
+with tf.device("GPU:0"):
+    copied = tf.identity(np.array([1.0, 2.0, 3.0])).numpy().tolist()
+train()
+print(json.dumps({"names": names, "copied": copied, "filled": [fill(), fill()]}))
