@@ -55,9 +55,10 @@ target_link_libraries(sim_nvml PRIVATE sim_state)
 
 sim_stand_in(sim_driver cuda 1
   driver/array.cpp driver/attributes.cpp driver/context.cpp driver/copy.cpp driver/device.cpp
-  driver/errors.cpp driver/event.cpp driver/graph.cpp driver/graph_memory.cpp driver/heap.cpp
-  driver/kernel.cpp driver/mask.cpp driver/memory.cpp driver/pool.cpp driver/proc_address.cpp
-  driver/stream.cpp driver/unsupported.cpp driver/virtual_memory.cpp)
+  driver/errors.cpp driver/event.cpp driver/graph.cpp driver/graph_memory.cpp
+  driver/graph_work.cpp driver/heap.cpp driver/kernel.cpp driver/mask.cpp driver/memory.cpp
+  driver/pool.cpp driver/proc_address.cpp driver/stream.cpp driver/unsupported.cpp
+  driver/virtual_memory.cpp)
 sim_exports(sim_driver "")
 target_link_libraries(sim_driver PRIVATE sim_state)
 

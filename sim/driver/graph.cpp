@@ -77,6 +77,10 @@ Graph& create_graph() {
   return *g_graphs.add();
 }
 
+Graph& find_graph(CUgraph handle) {
+  return g_graphs.get(handle);
+}
+
 Node& add_allocation_node(Graph& graph, CUdevice device, uint64_t bytes) {
   Node node{CU_GRAPH_NODE_TYPE_MEM_ALLOC, std::make_shared<GraphAllocation>(device, bytes)};
   node.parameters.poolProps.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};

@@ -22,6 +22,7 @@ using Graph = CUgraph_st;
 using Node = CUgraphNode_st;
 
 Graph& create_graph();
+Graph& find_graph(CUgraph handle);
 Node& add_allocation_node(Graph& graph, CUdevice device, uint64_t bytes);
 Node& add_free_node(Graph& graph, CUdeviceptr address);
 

@@ -1,4 +1,8 @@
-// Modules and kernels. Any image loads, any name is found in it, and a launch does nothing.
+// Modules and kernels. Any image loads, any kernel is found in it, and a launch does nothing.
+#include <elf.h>
+
+#include <cstring>
+#include <span>
 #include <string>
 
 #include "driver/stream.hpp"
@@ -7,12 +11,36 @@ struct CUfunc_st {};
 
 struct CUmod_st {
   std::unordered_map<std::string, CUfunc_st> functions;
+  std::unordered_map<std::string, std::vector<char>> variables;
 };
 
 namespace sim::driver {
 namespace {
 
 auto& g_modules = immortal<Registry<CUmod_st, CUDA_ERROR_INVALID_HANDLE>>();
+
+// XLA keeps its constants in a cubin's variables. Their sizes matter; their contents do not.
+void read_variables(CUmod_st& module, const char* image) {
+  if (std::strncmp(image, ELFMAG, SELFMAG) != 0) {
+    return;
+  }
+  const auto& header = *reinterpret_cast<const Elf64_Ehdr*>(image);
+  const std::span sections(reinterpret_cast<const Elf64_Shdr*>(image + header.e_shoff),
+                           header.e_shnum);
+  for (const Elf64_Shdr& table : sections) {
+    if (table.sh_type != SHT_SYMTAB) {
+      continue;
+    }
+    const char* names = image + sections[table.sh_link].sh_offset;
+    const std::span symbols(reinterpret_cast<const Elf64_Sym*>(image + table.sh_offset),
+                            table.sh_size / sizeof(Elf64_Sym));
+    for (const Elf64_Sym& symbol : symbols) {
+      if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC && symbol.st_size != 0) {
+        module.variables[names + symbol.st_name].resize(symbol.st_size);
+      }
+    }
+  }
+}
 
 int function_attribute(int attribute) {
   const Device& device = describe(current_context().device);
@@ -38,6 +66,7 @@ SIM_ENTRY(2000, cuModuleLoadData, (CUmodule * module, const void* image)) {
     require(module != nullptr && image != nullptr);
     current_context();
     *module = g_modules.add();
+    read_variables(**module, static_cast<const char*>(image));
   });
 }
 SIM_SAME(2000, cuModuleLoadFatBinary, cuModuleLoadData);
@@ -53,6 +82,16 @@ SIM_ENTRY(2000, cuModuleUnload, (CUmodule module)) {
 
 SIM_ENTRY(2000, cuModuleGetFunction, (CUfunction * function, CUmodule module, const char* name)) {
   return call([&] { at(function) = &g_modules.get(module).functions[&at(name)]; });
+}
+
+SIM_ENTRY(3020, cuModuleGetGlobal_v2,
+          (CUdeviceptr * address, size_t* bytes, CUmodule module, const char* name)) {
+  return call([&] {
+    const auto found = g_modules.get(module).variables.find(&at(name));
+    require(found != module->variables.end(), CUDA_ERROR_NOT_FOUND);
+    give_if_asked(address, reinterpret_cast<CUdeviceptr>(found->second.data()));
+    give_if_asked(bytes, found->second.size());
+  });
 }
 
 SIM_ENTRY(2020, cuFuncGetAttribute, (int* value, int attribute, CUfunction)) {

@@ -14,6 +14,16 @@ thread_local Stream g_legacy_stream;
 thread_local Stream g_thread_stream;
 thread_local int g_capture_mode;
 
+// Into a new graph if `graph` is null.
+void begin_capture(Stream& origin, Graph* graph, int mode) {
+  require(mode >= 0 && mode <= 2);
+  require(&origin != &g_legacy_stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  require(origin.capture == nullptr, CUDA_ERROR_ILLEGAL_STATE);
+  origin.capture = graph == nullptr ? &create_graph() : graph;
+  origin.capture->capture_id = ++g_last_capture_id;
+  g_captures[g_last_capture_id] = origin.capture;
+}
+
 }  // namespace
 
 Stream& find_stream(CUstream handle) {
@@ -127,14 +137,16 @@ SIM_STREAM_ENTRY(5000, cuStreamAddCallback,
 }
 
 SIM_STREAM_ENTRY(10010, cuStreamBeginCapture_v2, (CUstream stream, int mode), (stream, mode)) {
+  return call([&] { begin_capture(find_stream(stream), nullptr, mode); });
+}
+
+SIM_STREAM_ENTRY(12030, cuStreamBeginCaptureToGraph,
+                 (CUstream stream, CUgraph graph, const CUgraphNode* after, const void* edges,
+                  size_t count, int mode),
+                 (stream, graph, after, edges, count, mode)) {
   return call([&] {
-    Stream& origin = find_stream(stream);
-    require(mode >= 0 && mode <= 2);
-    require(&origin != &g_legacy_stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-    require(origin.capture == nullptr, CUDA_ERROR_ILLEGAL_STATE);
-    origin.capture = &create_graph();
-    origin.capture->capture_id = ++g_last_capture_id;
-    g_captures[g_last_capture_id] = origin.capture;
+    require(count == 0 ? edges == nullptr : after != nullptr);
+    begin_capture(find_stream(stream), &find_graph(graph), mode);
   });
 }
 

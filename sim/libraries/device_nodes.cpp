@@ -31,4 +31,6 @@ SIM_EXPORT int __xstat64(int /*version*/, const char* path, struct stat64* statu
 }
 
 // Otherwise a program built with AddressSanitizer refuses to start behind preloaded libraries.
-SIM_EXPORT const char* __asan_default_options() { return "verify_asan_link_order=0"; }
+SIM_EXPORT const char* __asan_default_options() {
+  return "verify_asan_link_order=0";
+}

@@ -9,9 +9,7 @@ namespace sim::nvml {
     return query(__func__, handle, handle, [](auto&) { return NVML_ERROR_NOT_SUPPORTED; }); \
   }
 
-SIM_NO_SENSOR(nvmlDeviceGetBAR1MemoryInfo, void*)
 SIM_NO_SENSOR(nvmlDeviceGetClockInfo, int, unsigned*)
-SIM_NO_SENSOR(nvmlDeviceGetCurrPcieLinkWidth, unsigned*)
 SIM_NO_SENSOR(nvmlDeviceGetDecoderUtilization, unsigned*, unsigned*)
 SIM_NO_SENSOR(nvmlDeviceGetEncoderUtilization, unsigned*, unsigned*)
 SIM_NO_SENSOR(nvmlDeviceGetFanSpeed, unsigned*)

@@ -69,6 +69,15 @@ SIM_EXPORT nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t handle, nvmlPciInfo
                [&](const Device& device) { fill_pci(*pci, pci_bus(index_of(device))); });
 }
 
+SIM_EXPORT nvmlReturn_t nvmlDeviceGetCurrPcieLinkGeneration(nvmlDevice_t handle, unsigned* number) {
+  return query(__func__, handle, number,
+               [&](const Device& device) { *number = device.cc_major < 8 ? 3 : 4; });
+}
+
+SIM_EXPORT nvmlReturn_t nvmlDeviceGetCurrPcieLinkWidth(nvmlDevice_t handle, unsigned* lanes) {
+  return query(__func__, handle, lanes, [&](const Device&) { *lanes = 16; });
+}
+
 SIM_EXPORT nvmlReturn_t nvmlDeviceGetTopologyCommonAncestor(nvmlDevice_t first, nvmlDevice_t second,
                                                             int* level) {
   return query_pair(__func__, first, second, level, [](const Device& one, const Device& other) {

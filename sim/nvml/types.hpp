@@ -48,6 +48,12 @@ struct nvmlMemory_v2_t {
   unsigned long long used;
 };
 
+struct nvmlBAR1Memory_t {
+  unsigned long long bar1Total;
+  unsigned long long bar1Free;
+  unsigned long long bar1Used;
+};
+
 struct nvmlUtilization_t {
   unsigned gpu;
   unsigned memory;

@@ -89,6 +89,12 @@ SIM_EXPORT nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t handle, nvmlMemo
   });
 }
 
+SIM_EXPORT nvmlReturn_t nvmlDeviceGetBAR1MemoryInfo(nvmlDevice_t handle, nvmlBAR1Memory_t* window) {
+  return query(__func__, handle, window, [&](const Device& device) {
+    *window = {device.total_bytes, device.total_bytes, 0};
+  });
+}
+
 SIM_EXPORT nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t handle,
                                                       nvmlUtilization_t* rates) {
   return query(__func__, handle, rates, [&](const Device& device) {

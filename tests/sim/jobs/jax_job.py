@@ -34,6 +34,7 @@ def fill():
         return len(blocks) * BLOCK
 
 
+assert jax.default_backend() == "gpu", "on the CPU, fill() would exhaust the host's memory"
 names = [device.device_kind for device in jax.devices()]
 copied = np.asarray(jax.device_put(np.array([1, 2, 3]))).tolist()
 train()

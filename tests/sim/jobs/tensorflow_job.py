@@ -27,6 +27,7 @@ def fill():
 
 
 gpus = tf.config.list_physical_devices("GPU")
+assert gpus, "on the CPU, fill() would exhaust the host's memory"
 names = [tf.config.experimental.get_device_details(gpu)["device_name"] for gpu in gpus]
 with tf.device("GPU:0"):
     copied = tf.identity(np.array([1.0, 2.0, 3.0])).numpy().tolist()
