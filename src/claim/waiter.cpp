@@ -77,6 +77,9 @@ void Waiter::sleep_in_front(const Survey& survey, Duration look_cost, Moment dea
       }
     }
   }
+  if (survey.board().holdings(m_ticket.uid) > 0) {
+    m_ticket.user_seated_until = wake;
+  }
   if (sleep_until(wake)) {
     m_settling = k_first_settling_poll;
   }

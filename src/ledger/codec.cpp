@@ -15,7 +15,7 @@ using layout::Header;
 constexpr size_t k_id_digits = 16;
 // Room for later formats to grow, and a bound on what a huge file can make us read.
 constexpr uint32_t k_largest_header = 1 << 16;
-constexpr uint32_t k_largest_entry = 1 << 10;
+constexpr uint32_t k_largest_entry = 1 << 12;
 
 Header header_for(const Record& record, size_t entries) {
   return {.magic = layout::k_magic,
@@ -107,7 +107,8 @@ std::string encode(const Ticket& ticket) {
 }
 
 layout::Progress progress_of(const Ticket& ticket) {
-  return {0, ticket.due.count(), ticket.hold_from.count(), ticket.hold_until.count()};
+  return {0, ticket.due.count(), ticket.hold_from.count(), ticket.hold_until.count(),
+          ticket.user_seated_until.count()};
 }
 
 size_t encoded_size(std::string_view start) {
@@ -151,6 +152,7 @@ std::optional<Ticket> decode_ticket(std::string_view bytes, uid_t owner) {
   ticket.due = as_moment(header->progress.due);
   ticket.hold_from = as_moment(header->progress.hold_from);
   ticket.hold_until = as_moment(header->progress.hold_until);
+  ticket.user_seated_until = as_moment(header->progress.user_seated_until);
   return ticket;
 }
 

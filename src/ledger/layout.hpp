@@ -28,6 +28,7 @@ struct Progress {
   int64_t due;
   int64_t hold_from;
   int64_t hold_until;
+  int64_t user_seated_until;
 };
 
 // The owner is the file's, which nobody else can forge.
@@ -49,7 +50,7 @@ struct Header {
   uint32_t max_gpus_per_user;
   uint64_t idle_memory;
 };
-static_assert(sizeof(Header) == 120);
+static_assert(sizeof(Header) == 128);
 
 // One per device, after the header.
 struct Entry {

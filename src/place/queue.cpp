@@ -9,8 +9,9 @@ namespace gpuseat {
 namespace {
 
 // Hands out tickets: the user who holds least first, then the one who has waited longest.
-// A user's wait starts again whenever they get a seat; otherwise, on a machine with one GPU,
-// where everybody holds nothing at each hand-over, 200 early tickets would all go first.
+// A user's wait starts again when they get a seat, and when their last seat ends. Otherwise, on
+// a machine with one GPU, where everybody holds nothing at each hand-over, 200 early tickets
+// would all go first.
 class FairOrder {
 public:
   FairOrder(const Board& board, const QueueState& state) : m_now(state.now) {
@@ -23,6 +24,10 @@ public:
       line.holdings = board.holdings(uid);
       if (const auto served = state.last_served.find(uid); served != state.last_served.end()) {
         line.served = served->second;
+      }
+      for (const Ticket* ticket : line.tickets) {
+        line.served =
+            std::max(line.served, line.holdings == 0 ? ticket->user_seated_until : Moment());
       }
     }
   }

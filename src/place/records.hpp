@@ -72,6 +72,7 @@ struct Ticket : Record {
   // It keeps others off the cards that it needs from `hold_from` until `hold_until`.
   Moment hold_from{};
   Moment hold_until = k_never;
+  Moment user_seated_until{};  // about when its user last held a seat, while it waited
 };
 
 }  // namespace gpuseat
