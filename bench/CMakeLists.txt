@@ -1,0 +1,5 @@
+foreach(name pick_emptiest stamp start_nvml time_commands)
+  add_executable(bench_${name} ${name}.c)
+  target_link_libraries(bench_${name} PRIVATE ${CMAKE_DL_LIBS})
+  set_target_properties(bench_${name} PROPERTIES OUTPUT_NAME ${name})
+endforeach()

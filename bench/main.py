@@ -1,0 +1,29 @@
+"""Runs the benchmarks. scripts/bench builds what they need, and calls this."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import launch
+import waiting
+from machine import Machine
+
+BENCHMARKS = {"launch": launch.measure, "waiting": waiting.measure}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path)
+    parser.add_argument("--only", choices=BENCHMARKS)
+    arguments = parser.parse_args()
+
+    print("Every figure is from the simulated 8-GPU server.")
+    for name, measure in BENCHMARKS.items():
+        if arguments.only in (None, name):
+            print()
+            with tempfile.TemporaryDirectory(prefix="gpuseat-bench-") as scratch:
+                measure(Machine(arguments.build.resolve(), Path(scratch)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+"""One clear line, exit status 125, and no seat left behind."""
+
+import pytest
+from lab import assert_refused
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("run --memroy 8G true", ["'--memroy'", "did you mean '--memory'"]),
+        ("run --mem 8G true", ["did you mean '--memory'"]),
+        ("run --mi 8G true", ["'--mi'"]),
+        ("run -model A100 true", ["did you mean '--model'"]),
+        ("run -x true", ["'-x'", "--help"]),
+        ("run --json true", ["'--json'"]),
+        ("status --json=yes", ["takes no value"]),
+        ("run --memory", ["needs a value"]),
+        ("run --model -- true", ["needs a value"]),
+        ("run --memory= true", ["empty"]),
+        ("run", ["no command"]),
+        ("env extra", ["'extra'"]),
+        ("stauts", ["did you mean 'status'"]),
+        ("python train.py", ["gpuseat run -- python"]),
+        ("run -m 8 true", ["--memory", "8G"]),
+        ("run -m 0G true", ["no memory"]),
+        ("run -m 150% true", ["100%"]),
+        ("run -m 81G true", ["81 GiB", "at most"]),
+        ("run --min-memory 100G true", ["100 GiB", "80 GiB"]),
+        ("run --min-cc 9.0 true", ["9.0", "8.0"]),
+        ("run --model h100 true", ["h100", "A100"]),
+        ("run -n 0 true", ["--gpus", "--cpu"]),
+        ("run -n 9 true", ["9 GPUs", "only 8"]),
+        ("run -n 3 -d 0,1 true", ["only 2"]),
+        ("run -n 3 --max-gpus-per-user 2 true", ["max_gpus_per_user is 2"]),
+        ("run -d 8 true", ["no GPU '8'", "0,1,2,3,4,5,6,7"]),
+        ("run -d GPU-ffffffff true", ["no GPU 'GPU-ffffffff'"]),
+        ("run -d GPU- true", ["more of the UUID"]),
+        ("run -d 1,1 true", ["twice"]),
+        ("run -d 3-1 true", ["1-3"]),
+        ("run -d cuda:0 true", ["not a device"]),
+        ("run -d 1 --exclude 1 true", ["excluded by --exclude"]),
+        ("run --exclude 0-7 true", ["excluded"]),
+        ("run --prefer 9 true", ["--prefer", "no GPU '9'"]),
+        ("run --timeout 30 true", ["30s"]),
+        ("run --alloc all true", ["growth or preallocate"]),
+        ("run --pack=maybe true", ["true"]),
+        ("run --cpu -n 2 true", ["--cpu", "--gpus"]),
+        ("run --model \x1b[2J true", ["\\x1b[2J"]),
+    ],
+)
+def test_a_bad_command_line(server, arguments, words):
+    assert_refused(server.gpuseat(*arguments.split()), *words)
+    assert list(server.ledger.glob("*")) == []
+
+
+def test_a_set_that_would_mix_models(make_lab):
+    assert_refused(make_lab("workstation").gpuseat("run", "-n", "3", "true"), "model", "--device")
+
+
+@pytest.mark.parametrize(
+    ("mask", "flags", "word"),
+    [
+        ("0,1", "-d 2", "CUDA_VISIBLE_DEVICES=0,1 hides it"),
+        ("0,1", "-n 3", "CUDA_VISIBLE_DEVICES=0,1"),
+        ("", "", "leaves no GPU"),
+        ("-1", "", "leaves no GPU"),
+        ("0,0", "", "leaves no GPU"),
+    ],
+)
+def test_a_masked_device(server, mask, flags, word):
+    env = {"CUDA_VISIBLE_DEVICES": mask}
+    assert_refused(server.gpuseat("run", *flags.split(), "true", env=env), word)
+
+
+@pytest.mark.parametrize(
+    ("fault", "word"), [("no-driver", "driver"), ("driver-mismatch", "reboot")]
+)
+@pytest.mark.parametrize("command", ["run true", "env", "hold", "status"])
+def test_a_broken_driver(make_lab, fault, word, command):
+    assert_refused(make_lab("server", fault).gpuseat(*command.split()), word)
+
+
+def test_a_driver_library_that_does_not_load(single):
+    (single.directory / "libnvidia-ml.so.1").write_text("not a library")
+    env = {"LD_LIBRARY_PATH": single.directory}
+    assert_refused(single.gpuseat("run", "true", env=env), "no NVIDIA driver", "--or-cpu")
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"OMPI_COMM_WORLD_LOCAL_RANK": 0, "OMPI_COMM_WORLD_LOCAL_SIZE": 2},
+        {"MPI_LOCALRANKID": 1, "MPI_LOCALNRANKS": 4},
+        {"LOCAL_RANK": 0, "LOCAL_WORLD_SIZE": 2},
+        {"SLURM_STEP_ID": 0, "SLURM_LOCALID": 0, "SLURM_STEP_TASKS_PER_NODE": "2(x3),1"},
+    ],
+)
+def test_one_of_several_ranks(server, env):
+    assert_refused(server.gpuseat("run", "true", env=env), "several ranks", "gpuseat run --gpus")
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"LOCAL_RANK": 0, "LOCAL_WORLD_SIZE": 1},
+        {"SLURM_JOB_ID": 1, "SLURM_LOCALID": 0, "SLURM_NTASKS": 8},
+        {"SLURM_STEP_ID": 4294967290, "SLURM_STEP_NUM_TASKS": 8},
+    ],
+)
+def test_a_lone_rank_or_a_batch_script_is_no_mistake(server, env):
+    assert server.mask(env=env) == "7"
+
+
+def test_output_that_cannot_be_written(single):
+    result = single.call("sh", "-c", "gpuseat hold >/dev/full")
+    assert_refused(result, "standard output")
+    assert list(single.ledger.iterdir()) == []
