@@ -9,7 +9,7 @@ SIM_EXPORT int cublasCreate_v2(void** handle) {
 }
 
 SIM_EXPORT int cublasDestroy_v2(void* handle) {
-  return cudaFree(handle);
+  return runtime::cudaFree(handle);
 }
 
 SIM_EXPORT int cublasGetVersion_v2(void* /*handle*/, int* version) {

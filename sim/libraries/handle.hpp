@@ -6,14 +6,16 @@
 
 #include "state/export.hpp"
 
-extern "C" int cudaMalloc(void** address, size_t bytes);
-extern "C" int cudaFree(void* address);
+namespace sim::runtime {
+SIM_EXPORT int cudaMalloc(void** address, size_t bytes);
+SIM_EXPORT int cudaFree(void* address);
+}  // namespace sim::runtime
 
 namespace sim::libraries {
 
 // As in the real libraries, a handle takes device memory that no framework's limit covers.
 inline int create_handle(void** handle, size_t bytes, int status_without_memory) {
-  return cudaMalloc(handle, bytes) == 0 ? 0 : status_without_memory;
+  return runtime::cudaMalloc(handle, bytes) == 0 ? 0 : status_without_memory;
 }
 
 // Descriptors are never read, but must not be null.

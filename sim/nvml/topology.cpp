@@ -9,6 +9,7 @@
 namespace sim::nvml {
 namespace {
 
+constexpr unsigned k_max_links = 18;
 constexpr unsigned k_first_switch_bus = 0xe0;
 
 void fill_pci(nvmlPciInfo_t& pci, unsigned bus) {
@@ -36,11 +37,11 @@ nvmlReturn_t query_link(const char* function, nvmlDevice_t handle, unsigned link
         peer = card;
       }
     }
-    if (peers == 0) {
-      return NVML_ERROR_NOT_SUPPORTED;
-    }
-    if (link >= (peers == 1 ? 4U : 12U)) {
+    if (link >= k_max_links) {
       return NVML_ERROR_INVALID_ARGUMENT;
+    }
+    if (peers == 0 || link >= (peers == 1 ? 4U : 12U)) {
+      return NVML_ERROR_NOT_SUPPORTED;
     }
     const unsigned switch_bus = k_first_switch_bus + device.nvlink_group % 5 * 6 + link / 2;
     answer(Link{peers > 1, peers > 1 ? switch_bus : pci_bus(peer)});

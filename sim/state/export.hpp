@@ -4,4 +4,5 @@
 #define SIM_EXPORT extern "C" __attribute__((visibility("default")))
 
 // A second name for a function defined in the same file.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is being declared.
 #define SIM_ALIAS(name, target) SIM_EXPORT decltype(target) name __attribute__((alias(#target)))

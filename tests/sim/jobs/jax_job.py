@@ -12,15 +12,16 @@ BLOCK = 256 << 20
 @jax.jit
 def step(weights, inputs):
     def loss(weights):
-        return jnp.mean((jax.nn.relu(inputs @ weights[0]) @ weights[1]) ** 2)
+        features = jax.lax.conv(inputs, weights[0], (1, 1), "VALID").reshape(16, -1)
+        return jnp.mean((features @ weights[1] - np.arange(10)) ** 2)
 
     return jax.tree.map(lambda weight, slope: weight - slope, weights, jax.grad(loss)(weights))
 
 
 def train():
-    weights = [jax.random.normal(jax.random.key(0), shape) for shape in [(64, 32), (32, 10)]]
+    weights = [jax.random.normal(jax.random.key(0), shape) for shape in [(4, 1, 3, 3), (144, 10)]]
     for _ in range(2):
-        weights = jax.block_until_ready(step(weights, jnp.ones((16, 64))))
+        weights = jax.block_until_ready(step(weights, jnp.ones((16, 1, 8, 8))))
 
 
 def fill():

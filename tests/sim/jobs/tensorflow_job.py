@@ -11,10 +11,15 @@ BLOCK = 256 << 20
 
 def train():
     model = keras.Sequential(
-        [keras.Input((64,)), keras.layers.Dense(32, activation="relu"), keras.layers.Dense(10)]
+        [
+            keras.Input((8, 8, 1)),
+            keras.layers.Conv2D(4, 3),
+            keras.layers.Flatten(),
+            keras.layers.Dense(10),
+        ]
     )
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    model.fit(np.ones((32, 64), "float32"), np.zeros(32, "int32"), batch_size=16, verbose=0)
+    model.fit(np.ones((32, 8, 8, 1), "float32"), np.zeros(32, "int32"), batch_size=16, verbose=0)
 
 
 def fill():

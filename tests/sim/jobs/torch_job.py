@@ -9,10 +9,14 @@ BLOCK = 256 << 20
 
 def train():
     model = torch.nn.Sequential(
-        torch.nn.Linear(64, 32), torch.nn.ReLU(), torch.nn.Dropout(), torch.nn.Linear(32, 10)
+        torch.nn.Conv2d(1, 4, 3),
+        torch.nn.BatchNorm2d(4),
+        torch.nn.Flatten(),
+        torch.nn.Dropout(),
+        torch.nn.Linear(144, 10),
     ).cuda()
     optimiser = torch.optim.Adam(model.parameters())
-    inputs, labels = torch.rand(16, 64).cuda(), torch.zeros(16, dtype=torch.long).cuda()
+    inputs, labels = torch.rand(16, 1, 8, 8).cuda(), torch.zeros(16, dtype=torch.long).cuda()
     for _ in range(2):
         optimiser.zero_grad()
         loss = torch.nn.functional.cross_entropy(model(inputs), labels)
