@@ -1,21 +1,45 @@
 # The program finds the shim relative to itself, so the build tree has the installed layout.
 set(shim_directory lib/gpuseat)
+set(shim_name libgpuseat-shim.so)
 
 add_library(gpuseat_shim MODULE
+  shim/allocations.cpp
+  shim/books.cpp
+  shim/child_environment.cpp
+  shim/context_hooks.cpp
+  shim/contexts.cpp
+  shim/driver.cpp
   shim/exec_hooks.cpp
+  shim/graph_hooks.cpp
+  shim/graphs.cpp
+  shim/init_hook.cpp
+  shim/loader.cpp
+  shim/lookup_hooks.cpp
+  shim/memory_hooks.cpp
+  shim/meter.cpp
+  shim/physical_memory.cpp
+  shim/pools.cpp
+  shim/seat_account.cpp
   shim/seat_hold.cpp
-  shim/start.cpp)
+  shim/start.cpp
+  shim/stream_hooks.cpp)
 target_include_directories(gpuseat_shim PRIVATE .)
-target_compile_options(gpuseat_shim PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics)
+target_compile_definitions(gpuseat_shim PRIVATE GPUSEAT_SHIM_NAME="${shim_name}")
+# Some distributions turn on the C++ library's assertions, which would need that library.
+target_compile_options(gpuseat_shim PRIVATE
+  -O2 -fno-exceptions -fno-rtti -fno-threadsafe-statics -U_GLIBCXX_ASSERTIONS)
 # Linked as C: it is loaded into every process of a job, and must bring nothing but libc.
 target_link_libraries(gpuseat_shim PRIVATE -Wl,--as-needed ${CMAKE_DL_LIBS} -pthread)
-target_link_options(gpuseat_shim PRIVATE -Wl,--no-undefined -Wl,-z,now)
+target_link_options(gpuseat_shim PRIVATE -Wl,--no-undefined -Wl,-Bsymbolic)
 set_target_properties(gpuseat_shim PROPERTIES
   OUTPUT_NAME gpuseat-shim
   LINKER_LANGUAGE C
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${shim_directory})
+
+configure_file(startup/sitecustomize.py ${PROJECT_BINARY_DIR}/${shim_directory}/python/sitecustomize.py
+  COPYONLY)
 
 find_package(Threads REQUIRED)
 add_library(gpuseat_core STATIC
@@ -46,6 +70,7 @@ add_library(gpuseat_core STATIC
   ledger/codec.cpp
   ledger/directory.cpp
   ledger/ledger.cpp
+  ledger/seat_processes.cpp
   ledger/watcher.cpp
   place/best_set.cpp
   place/board.cpp
@@ -56,6 +81,7 @@ add_library(gpuseat_core STATIC
   prepare/environment.cpp
   prepare/frameworks.cpp
   prepare/preload.cpp
+  prepare/reach.cpp
   probe/host.cpp
   probe/machine.cpp
   probe/mask.cpp
@@ -72,7 +98,7 @@ target_link_libraries(gpuseat_core PRIVATE dep_json dep_toml PUBLIC Threads::Thr
 # Inlines the one call of ceil(), which would make every launch load libm.
 set_source_files_properties(core/format.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-trapping-math")
 set_source_files_properties(prepare/preload.cpp PROPERTIES COMPILE_DEFINITIONS
-  "GPUSEAT_SHIM_DIRECTORY=\"${shim_directory}\";GPUSEAT_SHIM_NAME=\"libgpuseat-shim.so\"")
+  "GPUSEAT_SHIM_DIRECTORY=\"${shim_directory}\";GPUSEAT_SHIM_NAME=\"${shim_name}\"")
 
 add_executable(gpuseat cli/main.cpp)
 add_dependencies(gpuseat gpuseat_shim)
@@ -92,3 +118,4 @@ endif()
 
 install(TARGETS gpuseat RUNTIME DESTINATION bin)
 install(TARGETS gpuseat_shim LIBRARY DESTINATION ${shim_directory})
+install(FILES startup/sitecustomize.py DESTINATION ${shim_directory}/python)

@@ -9,6 +9,8 @@
 #include "claim/waiter.hpp"
 #include "core/error.hpp"
 #include "place/placement.hpp"
+#include "probe/host.hpp"
+#include "probe/mask.hpp"
 
 namespace gpuseat {
 namespace {
@@ -21,7 +23,7 @@ Duration processor_time() {
   return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
 }
 
-Claim planned_claim(const Survey& survey) {
+Claim planned_claim(const Survey& survey, const Request& request, Cap cap) {
   const Ticket& ticket = *survey.verdict().ticket;
   Claim claim{.devices = survey.verdict().devices};
   claim.seat.parent = ticket.parent;
@@ -29,13 +31,16 @@ Claim planned_claim(const Survey& survey) {
   claim.seat.shares = shares_on(survey.board().machine(), ticket.demand, claim.devices);
   claim.seat.exclusive = ticket.demand.exclusive;
   claim.seat.ticket = ticket.id;
+  claim.seat.cap = claim.seat.is_slice() ? cap : Cap::none;
+  claim.seat.context_bytes = request.context_memory;
+  // Indices where they are safe, because some libraries parse the mask as integers.
+  claim.seat.mask_has_indices = cuda_numbers_as_nvml(survey.board().machine()) && !uses_mps();
   return claim;
 }
 
 // There is no mutex, which one stopped process could hold against everybody. Each claimant
 // publishes first and looks second, so of two rivals at least one sees the other and withdraws.
-std::optional<Claim> try_claim(const Survey& survey, Ledger& ledger) {
-  Claim claim = planned_claim(survey);
+std::optional<Claim> try_claim(Claim claim, const Survey& survey, Ledger& ledger) {
   claim.publication.emplace(ledger.publish(claim.seat));
 
   Board board = survey.board();
@@ -131,7 +136,7 @@ private:
 
 }  // namespace
 
-Claim claim_seat(const Request& request, Probe& probe, Ledger& ledger,
+Claim claim_seat(const Request& request, Cap cap, Probe& probe, Ledger& ledger,
                  const ClaimListener& listener) {
   ledger.prepare_for_writing();
   Survey survey(request, probe, ledger);
@@ -148,7 +153,7 @@ Claim claim_seat(const Request& request, Probe& probe, Ledger& ledger,
     const Duration time_before = processor_time();
     survey.look(waiter.ticket(), waiter.passed_over());
     if (survey.verdict().kind == Verdict::Kind::granted) {
-      if (auto claim = try_claim(survey, ledger)) {
+      if (auto claim = try_claim(planned_claim(survey, request, cap), survey, ledger)) {
         report_caveats(survey, *claim, request, listener);
         reporter.seated(survey);
         return std::move(*claim);
@@ -181,7 +186,7 @@ Claim preview_seat(const Request& request, Probe& probe, Ledger& ledger,
   if (survey.verdict().kind != Verdict::Kind::granted) {
     give_up(survey, 0s);
   }
-  Claim claim = planned_claim(survey);
+  Claim claim = planned_claim(survey, request, Cap::none);
   report_caveats(survey, claim, request, listener);
   return claim;
 }

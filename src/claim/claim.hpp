@@ -21,7 +21,8 @@ struct Claim {
 };
 
 // Waits in line if need be, and takes a seat. Throws TimeoutError once the request's time is up.
-Claim claim_seat(const Request& request, Probe& probe, Ledger& ledger,
+// `cap` is what will hold the job to its share, if the seat is a slice.
+Claim claim_seat(const Request& request, Cap cap, Probe& probe, Ledger& ledger,
                  const ClaimListener& listener);
 
 // The seat that a claim would get now. Takes nothing; throws TimeoutError if it would have to wait.

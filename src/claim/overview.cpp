@@ -8,21 +8,43 @@
 namespace gpuseat {
 namespace {
 
+void describe_use(Overview::SeatRow& row, const Seat& seat, const Device& device,
+                  Duration idle_after) {
+  using enum Overview::Activity;
+  const Usage* usage = seat.usage_of(device.uuid);
+  if (usage == nullptr || usage->peak == 0) {
+    // A job that the shim does not reach may be behind memory that nobody accounts for.
+    row.used = measured_use(seat, device);
+    const bool unseen_use =
+        row.used.value_or(0) > 0 || (seat.cap != Cap::hard && usage == nullptr && device.used > 0);
+    row.activity = unseen_use ? unknown : untouched;
+    return;
+  }
+  // A held seat is capped once a process has really started under the shim.
+  row.cap = seat.cap == Cap::none && seat.is_slice() ? Cap::hard : seat.cap;
+  row.used = usage->now;
+  row.peak = usage->peak;
+  // Kernel launches are not seen, so a quiet job is called idle only on a quiet card.
+  row.idle = now() - usage->last_active;
+  const bool is_quiet = row.idle >= idle_after;
+  row.activity = !is_quiet ? active : usage->now == 0 || device.utilisation == 0U ? idle : unknown;
+}
+
 class OverviewBuilder {
 public:
-  OverviewBuilder(const Machine& machine, LedgerContents contents)
-      : m_machine(machine), m_contents(std::move(contents)) {}
+  OverviewBuilder(const Request& request, const Machine& machine, LedgerContents contents)
+      : m_request(request), m_machine(machine), m_contents(std::move(contents)) {}
 
-  Overview build(const Request& request) const {
+  Overview build() const {
     Overview overview;
     Board board(m_machine, m_contents.seats, nullptr);
-    DeviceList exclude = request.exclude;
+    DeviceList exclude = m_request.exclude;
     exclude.from_file = true;  // a name that matches nothing is no reason to show nothing
     const auto excluded = resolve_habit(exclude, m_machine, m_machine.all());
     for (const DeviceId id : m_machine.all()) {
       Overview::Gpu& gpu = overview.gpus.emplace_back(describe_gpu(board, id));
       gpu.excluded = std::ranges::count(excluded, id) > 0;
-      gpu.free = !gpu.excluded && fits(board, id, {.idle_memory = request.idle_memory}, {});
+      gpu.free = !gpu.excluded && fits(board, id, {.idle_memory = m_request.idle_memory}, {});
     }
 
     add_waiters(overview, board, 0);
@@ -58,15 +80,21 @@ private:
       std::erase_if(pids, [](pid_t pid) { return !process_exists(pid); });
     }
     const bool first_lives = std::ranges::count(pids, seat.pid) > 0;
-    return {.id = seat.id,
-            .parent = scope_of(seat, m_contents.seats),
-            .owner = describe_owner(seat, first_lives    ? seat.pid
-                                          : pids.empty() ? 0
-                                                         : pids[0]),
-            .pids = pids,
-            .memory = seat.share_of(device.uuid)->bytes,
-            .used = measured_use(seat, device),
-            .age = now() - seat.created};
+    Overview::SeatRow row{.id = seat.id,
+                          .parent = scope_of(seat, m_contents.seats),
+                          .owner = describe_owner(seat, first_lives    ? seat.pid
+                                                        : pids.empty() ? 0
+                                                                       : pids[0]),
+                          .pids = pids,
+                          .memory = seat.share_of(device.uuid)->bytes,
+                          .cap = seat.cap,
+                          .refusals = seat.refusals,
+                          .age = now() - seat.created};
+    describe_use(row, seat, device, m_request.idle_after);
+    row.wastes_its_gpu =
+        row.activity == Overview::Activity::idle ||
+        (row.activity == Overview::Activity::untouched && row.age >= m_request.idle_after);
+    return row;
   }
 
   void add_seats(Overview::Gpu& gpu, RecordId scope) const {
@@ -110,6 +138,7 @@ private:
     }
   }
 
+  const Request& m_request;
   const Machine& m_machine;
   LedgerContents m_contents;
   uint64_t m_pid_namespace = pid_namespace();
@@ -120,11 +149,11 @@ private:
 Overview take_overview(const Request& request, Probe& probe, Ledger& ledger) {
   LedgerContents contents = ledger.read();
   for (Seat& seat : contents.seats) {
-    ledger.read_holders(seat);
+    ledger.read_processes(seat);
   }
   probe.refresh();
   probe.learn(probe.machine().all(), fact::k_all);
-  Overview overview = OverviewBuilder(probe.machine(), std::move(contents)).build(request);
+  Overview overview = OverviewBuilder(request, probe.machine(), std::move(contents)).build();
   overview.ledger = ledger.path();
   return overview;
 }

@@ -14,13 +14,21 @@ struct Overview {
     std::optional<std::string> command;
   };
 
+  enum class Activity { unknown, untouched, idle, active };
+
   struct SeatRow {
     RecordId id = 0;
     RecordId parent = 0;
     Process owner;
     std::vector<pid_t> pids;
     Bytes memory = 0;  // 0 for the whole device
+    Cap cap = Cap::none;
     std::optional<Bytes> used;
+    std::optional<Bytes> peak;
+    uint64_t refusals = 0;
+    Activity activity = Activity::unknown;
+    Duration idle{};
+    bool wastes_its_gpu = false;  // idle, or untouched for as long
     Duration age{};
   };
 

@@ -1,6 +1,8 @@
 #include "claim/survey.hpp"
 
+#include "core/error.hpp"
 #include "ledger/codec.hpp"
+#include "ledger/seat_mask.hpp"
 #include "place/placement.hpp"
 #include "probe/host.hpp"
 #include "probe/visibility.hpp"
@@ -14,6 +16,26 @@ const Seat* enclosing_seat(const std::vector<Seat>& seats) {
   const auto id = parse_id(environment_text(layout::k_seat_variable));
   const auto found = std::ranges::find(seats, id.value_or(0), &Seat::id);
   return found != seats.end() ? &*found : nullptr;
+}
+
+// The mask is read as the shim would read it, so that "0" is the seat's first card.
+std::vector<DeviceId> visible_in_seat(const Machine& machine, const Seat& seat) {
+  const char* text = std::getenv("CUDA_VISIBLE_DEVICES");
+  const layout::SeatMask mask = layout::read_seat_mask(
+      text, static_cast<int>(seat.shares.size()), seat.mask_has_indices, [&](int position) {
+        return layout::SeatCard{seat.shares[position].uuid.c_str(), seat.shares[position].index};
+      });
+  if (mask.goes_outside) {
+    throw Error("CUDA_VISIBLE_DEVICES={} goes outside the seat that this command runs in; unset it",
+                text);
+  }
+  std::vector<DeviceId> visible;
+  for (const int position : std::span(mask.positions, mask.count)) {
+    if (const auto id = machine.find(seat.shares[position].uuid)) {
+      visible.push_back(*id);
+    }
+  }
+  return visible;
 }
 
 }  // namespace
@@ -40,8 +62,7 @@ Survey::Survey(const Request& request, Probe& probe, Ledger& ledger)
     : m_request(request),
       m_probe(probe),
       m_ledger(ledger),
-      m_scope{.visible = visible_devices(probe),
-              .mask = std::string(environment_text("CUDA_VISIBLE_DEVICES")),
+      m_scope{.mask = std::string(environment_text("CUDA_VISIBLE_DEVICES")),
               .in_slurm_allocation = in_slurm_allocation()} {
   const auto& devices = probe.machine().devices;
   m_scope.allows_several_mig_instances =
@@ -53,11 +74,17 @@ void Survey::look(Ticket& own, const std::set<RecordId>& passed_over) {
   // The ledger first: a job that ends between the two readings then counts as a seat, which can
   // be waited for, and not as outside use, which must be polled.
   m_contents = m_ledger.read();
-  if (std::exchange(m_has_looked, true)) {
+  const bool is_first_look = !std::exchange(m_has_looked, true);
+  if (!is_first_look) {
     m_probe.refresh();
   }
   std::erase_if(m_contents.tickets, [&](const Ticket& ticket) { return ticket.id == own.id; });
   m_scope.parent = enclosing_seat(m_contents.seats);
+  if (is_first_look) {
+    m_scope.visible = m_scope.parent != nullptr
+                          ? visible_in_seat(m_probe.machine(), *m_scope.parent)
+                          : visible_devices(m_probe);
+  }
   own.parent = m_scope.parent != nullptr ? m_scope.parent->id : 0;
   m_queue = queue_state(m_contents, own.parent);
   m_queue.passed_over = passed_over;
@@ -103,9 +130,8 @@ void Survey::lay_out_board(std::span<const DeviceId> relevant) {
     if (seats_only[id].seats > 0 && device.used > 0 && m_scope.parent == nullptr) {
       m_probe.learn(id, fact::k_processes);
       for (Seat& seat : m_contents.seats) {
-        if (!device.processes.empty() && seat.holders.empty() &&
-            seat.share_of(device.uuid) != nullptr) {
-          m_ledger.read_holders(seat);
+        if (seat.holders.empty() && seat.share_of(device.uuid) != nullptr) {
+          m_ledger.read_processes(seat);
         }
       }
     }

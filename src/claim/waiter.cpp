@@ -11,6 +11,7 @@ using namespace std::chrono_literals;
 
 constexpr Duration k_shortest_poll = 500ms;
 constexpr Duration k_longest_poll = 30s;
+constexpr Duration k_follower_sleep = 5s;
 // Polling stretches so that it takes about one part in this many of a core.
 constexpr int k_poll_budget = 400;
 // The driver frees a dead process's memory a moment after the kernel frees its seat.
@@ -54,7 +55,7 @@ void Waiter::sleep_behind(const Ticket& leader, Moment deadline) {
   m_watcher->watch(file_name(leader));
   std::optional<Ticket> latest = leader;
   while (latest && !is_stalled(*latest, now()) && now() < deadline &&
-         !sleep_until(std::min({now() + k_patience, latest->due + k_patience, deadline}))) {
+         !sleep_until(std::min({now() + k_follower_sleep, latest->due + k_patience, deadline}))) {
     latest = m_ledger.reread(leader);
   }
 }

@@ -54,13 +54,21 @@ Json process_json(const Overview::Process& process, const Json& more) {
 }
 
 Json seat_json(const Overview::SeatRow& seat) {
-  return process_json(seat.owner, {{"id", id_json(seat.id)},
-                                   {"parent", id_json(seat.parent)},
-                                   {"pids", seat.pids},
-                                   {"memory", unless_empty(seat.memory)},
-                                   {"cap", "none"},
-                                   {"memory_used", or_null(seat.used)},
-                                   {"seconds", seconds(seat.age)}});
+  constexpr const char* k_caps[] = {"none", "framework", "hard"};
+  constexpr const char* k_activities[] = {"", "untouched", "idle", "active"};
+  return process_json(seat.owner,
+                      {{"id", id_json(seat.id)},
+                       {"parent", id_json(seat.parent)},
+                       {"pids", seat.pids},
+                       {"memory", unless_empty(seat.memory)},
+                       {"cap", k_caps[static_cast<int>(seat.cap)]},
+                       {"memory_used", or_null(seat.used)},
+                       {"memory_peak", or_null(seat.peak)},
+                       {"refusals", seat.refusals},
+                       {"activity", seat.activity != Overview::Activity::unknown
+                                        ? Json(k_activities[static_cast<int>(seat.activity)])
+                                        : Json()},
+                       {"seconds", seconds(seat.age)}});
 }
 
 Json gpu_json(const Overview::Gpu& gpu) {
@@ -102,8 +110,7 @@ std::string seating_json(Seating& seating) {
   const Claim* claim = seating.claim();
   Json json{{"env", Json::object()},
             {"gpus", Json::array()},
-            {"seat", id_json(claim != nullptr ? claim->seat.id : 0)},
-            {"cap", "none"}};
+            {"seat", id_json(claim != nullptr ? claim->seat.id : 0)}};
   for (const auto& [name, value] : seating.environment().variables()) {
     json["env"][name] = value;
   }

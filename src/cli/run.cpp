@@ -16,25 +16,6 @@
 namespace gpuseat::cli {
 namespace {
 
-struct CannotExecute {
-  int error;
-};
-
-// So that a typo shows at once, and not after hours in line.
-void require_program(const std::string& program) {
-  const auto search_path = environment_value("PATH");
-  if (program.find('/') != std::string::npos) {
-    if (access(program.c_str(), X_OK) != 0) {
-      throw CannotExecute{errno};
-    }
-  } else if (search_path &&
-             std::ranges::none_of(split(*search_path, ':'), [&](std::string_view place) {
-               return file_exists(fmt::format("{}/{}", place.empty() ? "." : place, program));
-             })) {
-    throw CannotExecute{ENOENT};
-  }
-}
-
 // Under a limit on descriptors too low for the usual numbers, it keeps its own.
 void leave_open_across_exec(int descriptor) {
   if (fcntl(descriptor, F_DUPFD, layout::k_first_descriptor) < 0) {
@@ -71,7 +52,7 @@ int run_command(const Invocation& invocation) {
   }
   const std::string program = invocation.program[0];
   try {
-    Seating seating(request, Seating::Mode::claim, [&] { require_program(program); });
+    Seating seating(request, Seating::Mode::claim, program.c_str());
     become(invocation.program, seating);
   } catch (const CannotExecute& failure) {
     const bool missing = failure.error == ENOENT;

@@ -2,12 +2,16 @@
 
 #include <unistd.h>
 
+#include <cerrno>
 #include <climits>
 #include <csignal>
 
 #include "cli/output.hpp"
 #include "core/error.hpp"
+#include "ledger/layout.hpp"
+#include "prepare/frameworks.hpp"
 #include "prepare/preload.hpp"
+#include "prepare/reach.hpp"
 
 namespace gpuseat::cli {
 namespace {
@@ -35,11 +39,12 @@ void leave_line_on_signals(const std::string& ticket_path) {
 
 }  // namespace
 
-Seating::Seating(const Request& request, Mode mode, const std::function<void()>& before_waiting) {
+Seating::Seating(const Request& request, Mode mode, const char* program) {
   ClaimListener listener{.ticket_changed = [&](const std::string& path) {
     leave_line_on_signals(path);
-    if (before_waiting) {
-      before_waiting();
+    // So that a typo shows at once, and not after hours in line.
+    if (program != nullptr && !find_program(program)) {
+      throw CannotExecute{ENOENT};
     }
   }};
   if (!request.quiet) {
@@ -47,7 +52,9 @@ Seating::Seating(const Request& request, Mode mode, const std::function<void()>&
   }
   try {
     if (!request.cpu) {
-      take_seat(request, mode, listener);
+      m_probe.emplace();
+      m_ledger.emplace(request.ledger_directory);
+      mode == Mode::claim ? take_seat(request, program, listener) : preview(request, listener);
       return;
     }
   } catch (const NoGpuError& error) {
@@ -59,20 +66,46 @@ Seating::Seating(const Request& request, Mode mode, const std::function<void()>&
   m_environment = cpu_environment();
 }
 
-void Seating::take_seat(const Request& request, Mode mode, const ClaimListener& listener) {
-  m_probe.emplace();
-  m_ledger.emplace(request.ledger_directory);
-  m_claim.emplace(
-      (mode == Mode::claim ? claim_seat : preview_seat)(request, *m_probe, *m_ledger, listener));
+void Seating::preview(const Request& request, const ClaimListener& listener) {
+  m_claim.emplace(preview_seat(request, *m_probe, *m_ledger, listener));
   m_environment = gpu_environment(request, m_probe->machine(), *m_claim);
-  if (mode == Mode::claim) {
-    add_seat(m_environment, request, *m_claim);
-    if (const std::string problem = add_preload(m_environment); !problem.empty()) {
-      listener.notice("workers that outlive the job will not keep its seat: " + problem);
-    }
-  }
   if (request.memory) {
-    listener.notice("--memory reserves room for the job, but the limit is not enforced");
+    listener.notice("with env, --memory is not enforced and reserves nothing; run does both");
+  }
+}
+
+void Seating::take_seat(const Request& request, const char* program,
+                        const ClaimListener& listener) {
+  const Preload preload = find_preload();
+  const bool may_be_slice = request.memory || environment_value(layout::k_seat_variable);
+  std::string uncapped = preload.problem;
+  if (uncapped.empty() && may_be_slice && program != nullptr) {
+    uncapped = why_preload_misses(program);
+  }
+  const Cap cap = uncapped.empty() && program != nullptr ? Cap::hard : Cap::none;
+  m_claim.emplace(claim_seat(request, cap, *m_probe, *m_ledger, listener));
+  const Seat& seat = m_claim->seat;
+
+  m_environment = gpu_environment(request, m_probe->machine(), *m_claim);
+  add_seat(m_environment, request, *m_claim);
+  if (preload.problem.empty()) {
+    add_preload(m_environment, preload);
+  }
+  if (!seat.is_slice()) {
+    if (!preload.problem.empty()) {
+      listener.notice("workers that outlive the job will not keep its seat: " + preload.problem);
+    }
+    return;
+  }
+  if (preload.problem.empty()) {
+    size_frameworks(m_environment, seat, preload.directory);
+  }
+  if (!uncapped.empty()) {
+    listener.notice("the memory is reserved, but the cap is not enforced: " + uncapped);
+  } else if (seat.shares[0].bytes <= seat.context_bytes) {
+    listener.notice(
+        fmt::format("CUDA cannot start in {}, as a context counts for {}; ask for more --memory",
+                    format_size(seat.shares[0].bytes), format_size(seat.context_bytes)));
   }
 }
 

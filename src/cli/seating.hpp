@@ -4,13 +4,18 @@
 
 namespace gpuseat::cli {
 
+struct CannotExecute {
+  int error;
+};
+
 // What run, env and hold have in common: from a request to the job's environment.
 class Seating {
 public:
   enum class Mode { preview, claim };
 
-  // `before_waiting` may throw, to spare the user a wait that could only end in failure.
-  Seating(const Request& request, Mode mode, const std::function<void()>& before_waiting = {});
+  // `program` is the one that will run in the seat, if that is known. Throws CannotExecute
+  // instead of waiting for one that does not exist.
+  Seating(const Request& request, Mode mode, const char* program = nullptr);
 
   const Environment& environment() const { return m_environment; }
 
@@ -23,7 +28,8 @@ public:
   void close_driver() { m_probe.reset(); }
 
 private:
-  void take_seat(const Request& request, Mode mode, const ClaimListener& listener);
+  void preview(const Request& request, const ClaimListener& listener);
+  void take_seat(const Request& request, const char* program, const ClaimListener& listener);
 
   std::optional<Probe> m_probe;
   std::optional<Ledger> m_ledger;

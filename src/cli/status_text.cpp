@@ -134,10 +134,39 @@ void add_process_line(Page& page, const Overview::Process& process, std::string_
       .end_line();
 }
 
+void add_use(Page& page, const Overview::SeatRow& seat) {
+  std::vector<std::string> facts;
+  if (seat.used.value_or(0) > 0 || seat.peak) {
+    facts.push_back("uses " + format_size(*seat.used));
+  }
+  if (seat.peak) {
+    facts.push_back("peak " + format_size(*seat.peak));
+  }
+  if (seat.activity == Overview::Activity::untouched) {
+    facts.emplace_back("never touched its GPU");
+  } else if (seat.activity == Overview::Activity::idle) {
+    facts.push_back("idle for " + format_duration(seat.idle));
+  }
+  if (seat.refusals > 0) {
+    facts.emplace_back("has hit its cap");
+  }
+  if (seat.memory != 0 && seat.cap != Cap::hard) {
+    facts.emplace_back(seat.cap == Cap::framework ? "capped by its framework only"
+                                                  : "cap not enforced");
+  }
+  if (!facts.empty()) {
+    page.add(k_indent)
+        .cell("", k_user_width)
+        .add(join(facts, ", "), seat.wastes_its_gpu ? Ink::yellow : Ink::dim)
+        .end_line();
+  }
+}
+
 void add_seat(Page& page, const Overview::SeatRow& seat) {
   std::string what = seat.memory != 0 ? format_size(seat.memory) : "whole";
   what = seat.parent != 0 ? "nested, " + what : what;
   add_process_line(page.add(k_indent), seat.owner, what, format_duration(seat.age), Ink::plain);
+  add_use(page, seat);
   if (seat.pids != std::vector{seat.owner.pid}) {
     std::string pids;
     for (const pid_t pid : seat.pids) {

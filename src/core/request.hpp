@@ -42,6 +42,8 @@ struct Request {
   unsigned max_gpus_per_user = 0;  // 0: no limit
   Bytes idle_memory = 0;
   Duration drain_limit{};
+  Duration idle_after{};
+  Bytes context_memory = 0;
   std::string ledger_directory;
 };
 

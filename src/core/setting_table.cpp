@@ -83,8 +83,14 @@ void apply_alloc(Request& request, const SettingValue& value) {
   request.alloc_is_flag = value.source == Source::flag;
 }
 
-void apply_drain_limit(Request& request, const SettingValue& value) {
-  request.drain_limit = parse_duration(value.text);
+template <Duration Request::*Field>
+void apply_duration(Request& request, const SettingValue& value) {
+  request.*Field = parse_duration(value.text);
+}
+
+template <Bytes Request::*Field>
+void apply_size(Request& request, const SettingValue& value) {
+  request.*Field = parse_absolute_size(value.text);
 }
 
 template <bool Request::*Field>
@@ -106,11 +112,9 @@ constexpr Setting k_settings[] = {
      "first, last. With --gpus, that many of them.",
      apply_devices<&Request::devices>},
     {"memory", 'm', "SIZE", "", job,
-     "Share: reserve SIZE on each GPU, like 8G or 25%. The limit is not enforced.", apply_memory},
+     "Share: reserve SIZE on each GPU, like 8G or 25%, and cap the job at it.", apply_memory},
     {"min_memory", 0, "SIZE", "", job, "Only cards of at least this size.",
-     [](Request& request, const SettingValue& value) {
-       request.min_memory = parse_absolute_size(value.text);
-     }},
+     apply_size<&Request::min_memory>},
     {"min_cc", 0, "X.Y", "", job, "Only cards of at least this compute capability.",
      [](Request& request, const SettingValue& value) {
        request.min_compute_capability = parse_compute_capability(value.text);
@@ -120,9 +124,7 @@ constexpr Setting k_settings[] = {
     {"pack", 0, "", "false", job, "Prefer the fullest card that fits to the emptiest.",
      apply_switch<&Request::pack>},
     {"timeout", 0, "DURATION", "", job, "Give up waiting after 30s, 10m or 2h; 0 never waits.",
-     [](Request& request, const SettingValue& value) {
-       request.timeout = parse_duration(value.text);
-     }},
+     apply_duration<&Request::timeout>},
     {"cpu", 0, "", "false", job, "Hide all GPUs, and claim nothing.", apply_switch<&Request::cpu>},
     {"or_cpu", 0, "", "false", job, "Run on the CPU, with a notice, if there is no usable GPU.",
      apply_switch<&Request::or_cpu>},
@@ -140,11 +142,15 @@ constexpr Setting k_settings[] = {
      }},
     {"idle_memory", 0, "SIZE", "512M", lab,
      "A card is busy once programs without a seat use this much of it.",
-     [](Request& request, const SettingValue& value) {
-       request.idle_memory = parse_absolute_size(value.text);
-     }},
+     apply_size<&Request::idle_memory>},
     {"drain_limit", 0, "DURATION", "30m", lab,
-     "How long a waiting job keeps cards idle before it lets others pass.", apply_drain_limit},
+     "How long a waiting job keeps cards idle before it lets others pass.",
+     apply_duration<&Request::drain_limit>},
+    {"idle_after", 0, "DURATION", "5m", lab,
+     "How long a seat may do nothing before status marks it.",
+     apply_duration<&Request::idle_after>},
+    {"context_memory", 0, "SIZE", "704M", lab, "What each CUDA context counts for in a seat.",
+     apply_size<&Request::context_memory>},
     {"dir", 0, "PATH", "", lab, "The ledger's directory, in place of the shared default.",
      [](Request& request, const SettingValue& value) { request.ledger_directory = value.text; }},
 };

@@ -13,9 +13,8 @@ using layout::Entry;
 using layout::Header;
 
 constexpr size_t k_id_digits = 16;
-// Room for later formats to grow, and a bound on what a huge file can make us read.
-constexpr uint32_t k_largest_header = 1 << 16;
-constexpr uint32_t k_largest_entry = 1 << 12;
+// Processes of one job that can use CUDA at once. Their contexts alone would fill any card.
+constexpr uint32_t k_slots = 256;
 
 Header header_for(const Record& record, size_t entries) {
   return {.magic = layout::k_magic,
@@ -33,7 +32,8 @@ Header header_for(const Record& record, size_t entries) {
 std::string encode(const Header& header, const std::vector<Share>& shares) {
   std::string bytes(reinterpret_cast<const char*>(&header), sizeof header);
   for (const Share& share : shares) {
-    Entry entry{.bytes = share.bytes, .model = share.model, .rank = share.rank};
+    Entry entry{
+        .bytes = share.bytes, .model = share.model, .rank = share.rank, .index = share.index};
     share.uuid.copy(entry.uuid, sizeof entry.uuid - 1);
     bytes.append(reinterpret_cast<const char*>(&entry), sizeof entry);
   }
@@ -66,8 +66,8 @@ std::optional<Header> decode(std::string_view bytes, uid_t owner, Record& record
     if (find_share(shares, uuid) != nullptr) {
       return std::nullopt;
     }
-    shares.push_back(
-        {std::string(uuid), std::min(entry.bytes, k_largest_size), entry.model, entry.rank});
+    shares.push_back({std::string(uuid), std::min(entry.bytes, k_largest_size), entry.model,
+                      entry.rank, entry.index});
   }
   return header;
 }
@@ -89,9 +89,18 @@ std::string encode(const Seat& seat) {
   Header header = header_for(seat, seat.shares.size());
   header.ticket = seat.ticket;
   header.progress.confirmed = seat.confirmed ? 1 : 0;
-  header.flags = seat.exclusive ? layout::k_exclusive : 0;
+  header.flags = (seat.exclusive ? layout::k_exclusive : 0) |
+                 (seat.mask_has_indices ? layout::k_mask_has_indices : 0) |
+                 (seat.cap == Cap::hard ? layout::k_hard_cap : 0) |
+                 (seat.cap == Cap::framework ? layout::k_framework_cap : 0);
   header.count = header.entry_count;
-  return encode(header, seat.shares);
+  header.context_bytes = seat.context_bytes;
+  header.usage_offset = layout::record_size(header);
+  header.slot_count = k_slots;
+  // The zeros are written out: a hole could not be filled on a full disk, and would crash the job.
+  std::string bytes = encode(header, seat.shares);
+  bytes.resize(layout::file_size(header));
+  return bytes;
 }
 
 std::string encode(const Ticket& ticket) {
@@ -116,12 +125,7 @@ size_t encoded_size(std::string_view start) {
     return 0;
   }
   const auto header = read_struct<Header>(start, 0);
-  const bool sound = header.magic == layout::k_magic && header.header_size >= sizeof(Header) &&
-                     header.header_size <= k_largest_header && header.entry_size >= sizeof(Entry) &&
-                     header.entry_size <= k_largest_entry && header.count >= 1 &&
-                     header.count <= header.entry_count &&
-                     header.entry_count <= layout::k_most_entries;
-  return sound ? header.header_size + size_t{header.entry_size} * header.entry_count : 0;
+  return layout::is_sound(header) ? layout::record_size(header) : 0;
 }
 
 std::optional<Seat> decode_seat(std::string_view bytes, uid_t owner) {
@@ -131,6 +135,11 @@ std::optional<Seat> decode_seat(std::string_view bytes, uid_t owner) {
     return std::nullopt;
   }
   seat.exclusive = (header->flags & layout::k_exclusive) != 0;
+  seat.mask_has_indices = (header->flags & layout::k_mask_has_indices) != 0;
+  if ((header->flags & (layout::k_hard_cap | layout::k_framework_cap)) != 0) {
+    seat.cap = (header->flags & layout::k_hard_cap) != 0 ? Cap::hard : Cap::framework;
+  }
+  seat.context_bytes = header->context_bytes;
   seat.ticket = header->ticket;
   seat.confirmed = header->progress.confirmed != 0;
   return seat;

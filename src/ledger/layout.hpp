@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <sys/types.h>
 
+#include <cstddef>
 #include <cstdint>
 
 namespace gpuseat::layout {
@@ -21,6 +22,9 @@ constexpr char k_ticket_prefix[] = "ticket-";
 constexpr uint32_t k_exclusive = 1 << 0;
 constexpr uint32_t k_pack = 1 << 1;
 constexpr uint32_t k_ignores_outside_use = 1 << 2;
+constexpr uint32_t k_mask_has_indices = 1 << 3;  // the job was given indices, not UUIDs
+constexpr uint32_t k_hard_cap = 1 << 4;
+constexpr uint32_t k_framework_cap = 1 << 5;
 
 // The only part that its owner rewrites. Times are nanoseconds since boot.
 struct Progress {
@@ -49,8 +53,11 @@ struct Header {
   uint32_t count;
   uint32_t max_gpus_per_user;
   uint64_t idle_memory;
+  uint64_t context_bytes;  // what a CUDA context counts for
+  uint32_t usage_offset;   // where a seat's UsageWords are
+  uint32_t slot_count;     // 0 if it has none
 };
-static_assert(sizeof(Header) == 128);
+static_assert(sizeof(Header) == 144);
 
 // One per device, after the header.
 struct Entry {
@@ -58,11 +65,56 @@ struct Entry {
   uint64_t bytes;
   uint16_t model;
   uint16_t rank;
-  uint32_t unused;
+  uint32_t index;  // the card's, as NVML gave it to the owner
 };
 static_assert(sizeof(Entry) == 80);
 
+// Room for later formats to grow, and a bound on what a huge file can make anyone read.
+constexpr uint32_t k_largest_header = 1 << 16;
+constexpr uint32_t k_largest_entry = 1 << 12;
 constexpr uint32_t k_most_entries = 256;
+constexpr uint32_t k_most_slots = 1024;
+
+// The places of the 64-bit words in which a seat's processes count their memory, in bytes. Each
+// process has a slot, which is its own while it locks that slot's byte.
+struct UsageWords {
+  size_t entries;
+
+  static constexpr size_t k_slots_used = 0;  // none beyond this many was ever taken
+  static constexpr size_t k_refusals = 1;
+  constexpr size_t peak(size_t entry) const { return 8 + entry; }
+  constexpr size_t last_active(size_t entry) const { return 8 + entries + entry; }
+  constexpr size_t use(size_t slot, size_t entry) const { return 8 + (2 + slot) * entries + entry; }
+  constexpr size_t count(size_t slots) const { return use(slots, 0); }
+};
+constexpr off_t k_first_slot_byte = off_t{1} << 31;
+
+constexpr bool is_sound(const Header& header) {
+  return header.magic == k_magic && header.header_size >= sizeof(Header) &&
+         header.header_size <= k_largest_header && header.entry_size >= sizeof(Entry) &&
+         header.entry_size <= k_largest_entry && header.count >= 1 &&
+         header.count <= header.entry_count && header.entry_count <= k_most_entries &&
+         header.slot_count <= k_most_slots && header.usage_offset % sizeof(uint64_t) == 0;
+}
+
+// Header and entries.
+constexpr size_t record_size(const Header& header) {
+  return header.header_size + size_t{header.entry_size} * header.entry_count;
+}
+
+constexpr size_t file_size(const Header& header) {
+  const size_t usage_end =
+      header.usage_offset +
+      UsageWords{header.entry_count}.count(header.slot_count) * sizeof(uint64_t);
+  return header.slot_count != 0 && usage_end > record_size(header) ? usage_end
+                                                                   : record_size(header);
+}
+
+// For a header that is followed by the rest of its file.
+inline const Entry& entry_of(const Header& header, size_t position) {
+  return *reinterpret_cast<const Entry*>(reinterpret_cast<const char*>(&header) +
+                                         header.header_size + position * header.entry_size);
+}
 
 // A record lives while anyone has an open-file-description write lock on any byte of it. Each
 // process locks a byte, far past the file's end, whose place gives its pid. There are several per

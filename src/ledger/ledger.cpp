@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "ledger/codec.hpp"
+#include "ledger/seat_processes.hpp"
 #include "probe/host.hpp"
 
 namespace gpuseat {
@@ -188,28 +189,11 @@ std::optional<Ticket> Ledger::reread(const Ticket& ticket) const {
                                                : std::nullopt;
 }
 
-void Ledger::read_holders(Seat& seat) const {
-  constexpr size_t k_most_holders = 4096;
-  constexpr off_t k_first = layout::k_first_holder_byte;
-  const File file = open(file_name(seat));
-  seat.holders.clear();
-  // The kernel names any one lock of a range, so the search goes on to both sides of it.
-  std::vector<std::pair<off_t, off_t>> ranges{
-      {k_first, k_first + layout::k_bytes_per_pid * INT_MAX}};
-  while (file && !ranges.empty() && seat.holders.size() < k_most_holders) {
-    const auto [start, end] = ranges.back();
-    ranges.pop_back();
-    struct flock lock = layout::byte_range(F_RDLCK, start, end - start);
-    if (start >= end || fcntl(file.get(), F_OFD_GETLK, &lock) != 0 || lock.l_type == F_UNLCK) {
-      continue;
-    }
-    const off_t byte = std::max(lock.l_start, start);
-    seat.holders.push_back(static_cast<pid_t>((byte - k_first) / layout::k_bytes_per_pid));
-    ranges.emplace_back(start, byte);
-    ranges.emplace_back(lock.l_len > 0 && lock.l_len < end ? lock.l_start + lock.l_len : end, end);
+void Ledger::read_processes(Seat& seat) const {
+  if (const File file = open(file_name(seat))) {
+    seat.holders = read_holders(file);
+    read_usage(file, seat);
   }
-  std::ranges::sort(seat.holders);
-  seat.holders.erase(std::unique(seat.holders.begin(), seat.holders.end()), seat.holders.end());
 }
 
 // Locking is what publishes: until then the file is a dead one, which others ignore and which

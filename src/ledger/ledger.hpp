@@ -63,7 +63,8 @@ public:
   // Nothing once its owner has gone.
   std::optional<Ticket> reread(const Ticket& ticket) const;
 
-  void read_holders(Seat& seat) const;
+  // Fills in the seat's holders and usage.
+  void read_processes(Seat& seat) const;
 
   File open(const std::string& name) const;
 

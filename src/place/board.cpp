@@ -156,7 +156,10 @@ std::optional<Bytes> measured_use(const Seat& seat, const Device& device) {
       use = use.value_or(0) + *process.memory;
     }
   }
-  return use;
+  // NVML's figure is exact, where the shim's holds an estimate. But in a container or on WSL its
+  // processes cannot be told apart.
+  const Usage* counted = seat.usage_of(device.uuid);
+  return use || counted == nullptr ? use : counted->now;
 }
 
 }  // namespace gpuseat

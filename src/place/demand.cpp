@@ -270,7 +270,8 @@ Demand make_demand(const Request& request, const Machine& machine, const Scope& 
         {.uuid = device.uuid,
          .bytes = request.memory ? std::max(request.memory->of(room_on(device, scope)), k_mib)
                                  : parent_limit(scope, device),
-         .rank = static_cast<uint16_t>(std::ranges::find(preferred, id) - preferred.begin())});
+         .rank = static_cast<uint16_t>(std::ranges::find(preferred, id) - preferred.begin()),
+         .index = device.index});
   }
   if (demand.count > 1 && !takes_named && !request.all_gpus) {
     number_models(machine, permitted, demand);

@@ -8,7 +8,7 @@ namespace gpuseat {
 
 // What limits a request besides its own words.
 struct Scope {
-  std::vector<DeviceId> visible;  // through the inherited mask, ascending
+  std::vector<DeviceId> visible;  // through the inherited mask
   std::string mask;               // that mask, for messages
   const Seat* parent = nullptr;   // a nested claim's machine
   bool in_slurm_allocation = false;

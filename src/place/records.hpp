@@ -20,6 +20,7 @@ struct Share {
   Bytes bytes = 0;     // 0 for all of the device
   uint16_t model = 0;  // the devices of one seat all have the same number
   uint16_t rank = 0;   // lower is preferred
+  unsigned index = 0;
 
   friend bool operator==(const Share&, const Share&) = default;
 };
@@ -55,15 +56,36 @@ struct Record {
   Moment created{};
 };
 
+// What keeps a job within its share.
+enum class Cap { none, framework, hard };
+
+// The shim's count for one device of a seat.
+struct Usage {
+  Bytes now = 0;
+  Bytes peak = 0;
+  Moment last_active{};
+};
+
 struct Seat : Record {
   std::vector<Share> shares;
   bool exclusive = true;
+  Cap cap = Cap::none;
+  Bytes context_bytes = 0;
+  bool mask_has_indices = false;
   RecordId ticket = 0;     // the one that it was claimed with
   bool confirmed = false;  // until then its owner may still withdraw it
 
-  std::vector<pid_t> holders;  // the processes that keep it alive; read only when needed
+  // Read only when needed.
+  std::vector<pid_t> holders;  // the processes that keep it alive
+  std::vector<Usage> usage;    // by share; empty until one of them has used CUDA
+  uint64_t refusals = 0;
 
+  bool is_slice() const { return shares[0].bytes != 0; }
   const Share* share_of(std::string_view uuid) const { return find_share(shares, uuid); }
+  const Usage* usage_of(std::string_view uuid) const {
+    const Share* share = share_of(uuid);
+    return share != nullptr && !usage.empty() ? &usage[share - shares.data()] : nullptr;
+  }
 };
 
 struct Ticket : Record {

@@ -3,8 +3,6 @@
 #include "core/text.hpp"
 #include "ledger/codec.hpp"
 #include "prepare/frameworks.hpp"
-#include "probe/host.hpp"
-#include "probe/mask.hpp"
 
 namespace gpuseat {
 namespace {
@@ -23,16 +21,22 @@ void Environment::set_default(const char* name, std::string value) {
   }
 }
 
+void Environment::put_first(const char* name, const std::string& place) {
+  const std::string_view inherited = environment_text(name);
+  if (split(inherited, ':')[0] != place) {
+    set(name, inherited.empty() ? place : place + ":" + std::string(inherited));
+  }
+}
+
 Environment gpu_environment(const Request& request, const Machine& machine, const Claim& claim) {
   std::vector<std::string> uuids;
   for (const DeviceId id : claim.devices) {
     uuids.push_back(machine.devices[id].uuid);
   }
   const std::string by_uuid = join(uuids, ",");
-  // Indices where they are safe, because some libraries parse the mask as integers.
-  const bool indices_are_safe = cuda_numbers_as_nvml(machine) && !uses_mps();
   Environment environment;
-  show_devices(environment, indices_are_safe ? machine.labels(claim.devices) : by_uuid, by_uuid);
+  show_devices(environment, claim.seat.mask_has_indices ? machine.labels(claim.devices) : by_uuid,
+               by_uuid);
   prepare_frameworks(environment, request);
   return environment;
 }

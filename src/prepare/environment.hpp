@@ -17,6 +17,9 @@ public:
   // Leaves a value that the user has set alone.
   void set_default(const char* name, std::string value);
 
+  // For a search path: `place`, then what is inherited.
+  void put_first(const char* name, const std::string& place);
+
   const std::vector<std::pair<std::string, std::string>>& variables() const { return m_variables; }
 
 private:

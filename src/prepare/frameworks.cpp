@@ -1,5 +1,7 @@
 #include "prepare/frameworks.hpp"
 
+#include <fmt/core.h>
+
 namespace gpuseat {
 
 void prepare_frameworks(Environment& environment, const Request& request) {
@@ -16,6 +18,17 @@ void prepare_frameworks(Environment& environment, const Request& request) {
 void prepare_frameworks_for_cpu(Environment& environment) {
   // Otherwise JAX's CUDA plugin reports the hidden GPUs as an error.
   environment.set("JAX_PLATFORMS", "cpu");
+}
+
+void size_frameworks(Environment& environment, const Seat& seat,
+                     const std::string& support_directory) {
+  const Bytes cap = std::ranges::min(seat.shares, {}, &Share::bytes).bytes;
+  // For what cuBLAS and cuDNN allocate beside the framework's own pool.
+  const Bytes margin = std::max(cap / 50, 48 * k_mib);
+  const Bytes thousandths = saturating_subtract(cap, seat.context_bytes + margin) * 1000 / cap;
+  environment.put_first("PYTHONPATH", support_directory + "/python");
+  environment.set("GPUSEAT_TENSORFLOW_RESERVE_MIB", std::to_string(margin / k_mib));
+  environment.set("GPUSEAT_JAX_FRACTION", fmt::format("0.{:03}", std::max<Bytes>(thousandths, 1)));
 }
 
 }  // namespace gpuseat

@@ -8,4 +8,8 @@ namespace gpuseat {
 void prepare_frameworks(Environment& environment, const Request& request);
 void prepare_frameworks_for_cpu(Environment& environment);
 
+// Lets them use all of a capped seat, through the start-up hook in `support_directory`.
+void size_frameworks(Environment& environment, const Seat& seat,
+                     const std::string& support_directory);
+
 }  // namespace gpuseat

@@ -11,8 +11,6 @@
 namespace gpuseat {
 namespace {
 
-constexpr std::string_view k_shim_name = GPUSEAT_SHIM_NAME;
-
 std::string read_link(const std::string& path) {
   char target[PATH_MAX];
   return {target,
@@ -43,41 +41,44 @@ std::optional<std::string> plain_alias(const std::string& directory) {
   return read_link(alias) == directory ? std::optional(alias) : std::nullopt;
 }
 
-void put_first(Environment& environment, const std::string& shim) {
-  std::string inherited(environment_text("LD_PRELOAD"));
-  std::ranges::replace(inherited, ' ', ':');
-  std::string list = shim;
-  for (const std::string_view library : split(inherited, ':')) {
-    if (!library.empty() && !library.ends_with(k_shim_name)) {
-      list.append(":").append(library);
-    }
-  }
-  environment.set("LD_PRELOAD", std::move(list));
-}
-
 }  // namespace
 
-std::string add_preload(Environment& environment) {
+Preload find_preload() {
   const std::string directory =
       parent_of(parent_of(read_link("/proc/self/exe"))) + "/" GPUSEAT_SHIM_DIRECTORY;
   const std::string shim = directory + "/" GPUSEAT_SHIM_NAME;
   if (access(shim.c_str(), R_OK) != 0) {
-    return shim + " is missing; reinstall gpuseat";
+    return {.problem = shim + " is missing; reinstall gpuseat"};
   }
   if (can_be_preloaded(shim)) {
-    put_first(environment, shim);
-  } else if (const auto alias = plain_alias(directory)) {
-    put_first(environment, *alias + "/" GPUSEAT_SHIM_NAME);
-  } else if (directory.find_first_of(":;$") == std::string::npos) {
-    // The search path may hold spaces. It is the last resort, since scripts often overwrite it.
-    const std::string_view inherited = environment_text("LD_LIBRARY_PATH");
-    environment.set("LD_LIBRARY_PATH",
-                    inherited.empty() ? directory : fmt::format("{}:{}", inherited, directory));
-    put_first(environment, GPUSEAT_SHIM_NAME);
-  } else {
-    return shim + " cannot be preloaded from that path; install gpuseat under a plainer one";
+    return {.directory = directory};
   }
-  return "";
+  if (const auto alias = plain_alias(directory)) {
+    return {.directory = *alias};
+  }
+  // The search path may hold spaces. It is the last resort, since scripts often overwrite it.
+  if (directory.find_first_of(":;$") == std::string::npos) {
+    return {.directory = directory, .needs_search_path = true};
+  }
+  return {.problem =
+              shim + " cannot be preloaded from that path; install gpuseat under a plainer one"};
+}
+
+void add_preload(Environment& environment, const Preload& preload) {
+  std::string list = GPUSEAT_SHIM_NAME;
+  if (preload.needs_search_path) {
+    environment.put_first("LD_LIBRARY_PATH", preload.directory);
+  } else {
+    list = preload.directory + "/" + list;
+  }
+  std::string inherited(environment_text("LD_PRELOAD"));
+  std::ranges::replace(inherited, ' ', ':');
+  for (const std::string_view library : split(inherited, ':')) {
+    if (!library.empty() && !library.ends_with(GPUSEAT_SHIM_NAME)) {
+      list.append(":").append(library);
+    }
+  }
+  environment.set("LD_PRELOAD", std::move(list));
 }
 
 }  // namespace gpuseat

@@ -4,8 +4,16 @@
 
 namespace gpuseat {
 
-// Puts the shim first in LD_PRELOAD, once, ahead of whatever is there. Returns why that is not
-// possible; empty on success.
-std::string add_preload(Environment& environment);
+// How the job's processes can load the shim that came with this program.
+struct Preload {
+  std::string problem;    // why they cannot; if so, the rest is empty
+  std::string directory;  // that of the shim and the Python start-up hook
+  bool needs_search_path = false;
+};
+
+Preload find_preload();
+
+// Puts the shim first in LD_PRELOAD, once, ahead of whatever is there.
+void add_preload(Environment& environment, const Preload& preload);
 
 }  // namespace gpuseat

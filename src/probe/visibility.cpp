@@ -108,9 +108,7 @@ std::vector<DeviceId> resolve_mask(Probe& probe, std::string_view mask) {
 
 std::vector<DeviceId> visible_devices(Probe& probe) {
   const auto mask = environment_value("CUDA_VISIBLE_DEVICES");
-  std::vector<DeviceId> visible = mask ? resolve_mask(probe, *mask) : probe.machine().all();
-  std::ranges::sort(visible);
-  return visible;
+  return mask ? resolve_mask(probe, *mask) : probe.machine().all();
 }
 
 }  // namespace gpuseat

@@ -1,10 +1,9 @@
 // Between an exec and the shim's start in the new program, only a descriptor can hold the seat.
 // Launchers close all descriptors first, so a worker whose parent ends at that moment would lose
-// its seat. These wrappers put the descriptor back.
+// its seat. These wrappers put the descriptor back, and the variables that lead to the seat.
 #include "shim/exec_hooks.hpp"
 
 #include <alloca.h>
-#include <dlfcn.h>
 #include <spawn.h>
 #include <unistd.h>
 
@@ -12,7 +11,9 @@
 #include <cerrno>
 #include <cstdarg>
 
+#include "shim/child_environment.hpp"
 #include "shim/export.hpp"
+#include "shim/loader.hpp"
 #include "shim/seat_hold.hpp"
 
 namespace gpuseat::shim {
@@ -27,7 +28,7 @@ template <typename Signature>
 Signature* next(Signature*& cache, const char* name) {
   Signature* function = __atomic_load_n(&cache, __ATOMIC_RELAXED);
   if (function == nullptr) {
-    function = reinterpret_cast<Signature*>(dlsym(RTLD_NEXT, name));
+    function = reinterpret_cast<Signature*>(find_next(name));
     __atomic_store_n(&cache, function, __ATOMIC_RELAXED);
   }
   return function;
@@ -36,14 +37,24 @@ Signature* next(Signature*& cache, const char* name) {
 Exec* g_execve;
 Exec* g_execvpe;
 
-int exec_path(const char* path, Arguments arguments, Arguments environment) {
+// Calls `start` with the environment that the child should have.
+template <typename Start>
+int start_child(Arguments environment, Start start) {
   pass_seats_on();
-  return next(g_execve, "execve")(path, arguments, environment);
+  const ChildEnvironment child(environment);
+  return start(child.build(alloca(child.space_needed() + 1)));
+}
+
+int exec_path(const char* path, Arguments arguments, Arguments environment) {
+  return start_child(environment, [&](Arguments variables) {
+    return next(g_execve, "execve")(path, arguments, variables);
+  });
 }
 
 int exec_searching(const char* file, Arguments arguments, Arguments environment) {
-  pass_seats_on();
-  return next(g_execvpe, "execvpe")(file, arguments, environment);
+  return start_child(environment, [&](Arguments variables) {
+    return next(g_execvpe, "execvpe")(file, arguments, variables);
+  });
 }
 
 int exec_list(Exec* exec, const char* path, const char* first, va_list rest, bool has_environment) {
@@ -102,8 +113,9 @@ GPUSEAT_WRAP_EXEC_LIST(execlp, exec_searching, false)
                           const posix_spawnattr_t* attributes, Arguments arguments,                \
                           Arguments environment) {                                                 \
     static Spawn* spawn;                                                                           \
-    pass_seats_on();                                                                               \
-    return next(spawn, #name)(pid, path, actions, attributes, arguments, environment);             \
+    return start_child(environment, [&](Arguments variables) {                                     \
+      return next(spawn, #name)(pid, path, actions, attributes, arguments, variables);             \
+    });                                                                                            \
   }
 GPUSEAT_WRAP_SPAWN(posix_spawn)
 GPUSEAT_WRAP_SPAWN(posix_spawnp)

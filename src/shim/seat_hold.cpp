@@ -23,22 +23,14 @@ struct Hold {
   uint64_t id;
   dev_t device;
   ino_t inode;
-  void* mapping;
+  size_t size;
 };
 
 Hold g_holds[k_deepest_nesting];
+const layout::Header* g_headers[k_deepest_nesting];
 int g_hold_count = 0;
+bool g_has_joined = false;
 char g_directory[k_longest_path - 32];
-
-int open_seat(uint64_t id) {
-  char path[k_longest_path];
-  char* end = stpcpy(stpcpy(stpcpy(path, g_directory), "/"), layout::k_seat_prefix);
-  for (int shift = 60; shift >= 0; shift -= 4) {
-    *end++ = "0123456789abcdef"[id >> shift & 0xf];
-  }
-  *end = '\0';
-  return open(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-}
 
 bool is_seat(int descriptor, const Hold& hold) {
   struct stat status {};
@@ -76,39 +68,65 @@ int lock_seat(uint64_t id) {
 }
 
 // Replaces whatever hold was inherited by one that names this process.
-bool take(Hold& hold) {
+bool take(Hold& hold, const layout::Header*& header) {
   const int file = lock_seat(hold.id);
-  struct stat status {};
-  if (file < 0 || fstat(file, &status) != 0) {
+  if (file < 0) {
     return false;
   }
-  hold.device = status.st_dev;
-  hold.inode = status.st_ino;
-  void* mapping = mmap(hold.mapping, sizeof(layout::Header), PROT_READ,
-                       MAP_SHARED | (hold.mapping != nullptr ? MAP_FIXED : 0), file, 0);
-  hold.mapping = mapping != MAP_FAILED ? mapping : nullptr;
+  struct stat status {};
+  fstat(file, &status);
+  const auto size = static_cast<size_t>(status.st_size);
+  void* mapping = mmap(const_cast<layout::Header*>(header), header != nullptr ? hold.size : size,
+                       PROT_READ, MAP_SHARED | (header != nullptr ? MAP_FIXED : 0), file, 0);
+  if (mapping == MAP_FAILED) {
+    close(file);
+    return false;
+  }
+  header = static_cast<const layout::Header*>(mapping);
+  hold = {hold.id, status.st_dev, status.st_ino, hold.size != 0 ? hold.size : size};
   const int inherited = find_descriptor(hold);
   make_inheritable(file, inherited != file ? inherited : -1);
   return true;
 }
 
-uint64_t parent_of(const Hold& hold) {
-  layout::Header header{};
-  const bool readable = pread(find_descriptor(hold), &header, sizeof header, 0) == sizeof header;
-  return readable && header.magic == layout::k_magic ? header.parent : 0;
-}
-
 void rejoin_after_fork() {
   const int saved_errno = errno;
   for (int i = 0; i < g_hold_count; ++i) {
-    take(g_holds[i]);
+    take(g_holds[i], g_headers[i]);
   }
   errno = saved_errno;
 }
 
 }  // namespace
 
+HeldSeats held_seats() {
+  join_seats();  // another library's constructor may use CUDA before the shim's has run
+  return {g_headers, g_hold_count};
+}
+
+const char* seat_directory() {
+  return g_directory;
+}
+
+char* write_id(char* text, uint64_t id) {
+  for (int shift = 60; shift >= 0; shift -= 4) {
+    *text++ = "0123456789abcdef"[id >> shift & 0xf];
+  }
+  *text = '\0';
+  return text;
+}
+
+int open_seat(uint64_t id) {
+  char path[k_longest_path];
+  write_id(stpcpy(stpcpy(stpcpy(path, g_directory), "/"), layout::k_seat_prefix), id);
+  return open(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+}
+
 void join_seats() {
+  if (g_has_joined) {
+    return;
+  }
+  g_has_joined = true;
   const char* seat = getenv(layout::k_seat_variable);
   const char* directory = getenv(layout::k_directory_variable);
   if (seat == nullptr || directory == nullptr || strlen(directory) >= sizeof g_directory) {
@@ -118,11 +136,15 @@ void join_seats() {
   for (uint64_t id = strtoull(seat, nullptr, 16); id != 0 && g_hold_count < k_deepest_nesting;) {
     Hold& hold = g_holds[g_hold_count];
     hold.id = id;
-    if (!take(hold)) {
+    // Read, not touched through the mapping: a page fault costs more, in every process of the job.
+    layout::Header header{};
+    if (!take(hold, g_headers[g_hold_count]) ||
+        pread(find_descriptor(hold), &header, sizeof header, 0) != sizeof header ||
+        !layout::is_sound(header) || layout::file_size(header) > hold.size) {
       break;
     }
     ++g_hold_count;
-    id = parent_of(hold);
+    id = header.parent;
   }
   if (g_hold_count > 0) {
     pthread_atfork(nullptr, nullptr, rejoin_after_fork);

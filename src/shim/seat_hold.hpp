@@ -1,5 +1,7 @@
 #pragma once
 
+#include "ledger/layout.hpp"
+
 // Keeps the job's seat, and those it is nested in, alive for as long as this process lives.
 namespace gpuseat::shim {
 
@@ -7,6 +9,21 @@ constexpr int k_deepest_nesting = 8;
 
 // Takes this process's own hold on the seats that the environment names, if they are alive.
 void join_seats();
+
+// The mapped files of this process's seats, the innermost first.
+struct HeldSeats {
+  const layout::Header* const* headers;
+  int count;
+};
+HeldSeats held_seats();
+
+const char* seat_directory();
+
+// A new description of the seat's file, with no lock; -1 if it cannot be opened.
+int open_seat(uint64_t id);
+
+// Writes the id's 16 digits and a terminator, and returns the terminator's place.
+char* write_id(char* text, uint64_t id);
 
 // A descriptor for each of this process's seats.
 struct Holds {

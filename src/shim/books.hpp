@@ -1,0 +1,59 @@
+#pragma once
+
+#include "shim/allocations.hpp"
+#include "shim/contexts.hpp"
+#include "shim/graphs.hpp"
+#include "shim/physical_memory.hpp"
+#include "shim/pools.hpp"
+
+namespace gpuseat::shim {
+
+// All that this process holds on its GPUs.
+struct Books {
+  explicit Books(const HeldSeats& seats) : meter(seats) {}
+
+  // Comes before the driver is asked. Near the cap it first takes back what pools and graphs only
+  // keep as a cache, as the driver does on a full card, and reports the refusal if that is no help.
+  Reservation reserve(Ordinal device, Bytes bytes);
+
+  void recount(Ordinal trimmed = k_no_device);
+
+  // Runs `free`, the driver's call that ends the allocation at `address`.
+  template <typename Free>
+  Status release(Allocations& from, uint64_t address, Free free) {
+    const Allocations::Taken taken = from.take(address);
+    const Status status = free();
+    if (taken.found) {
+      finish_release(from, address, taken, status == k_success);
+    }
+    return status;
+  }
+
+  // Runs `add`, the driver's call that gives the graph an allocation node and sets `address`.
+  template <typename Add>
+  Status add_to_graph(Graph graph, Ordinal device, Bytes bytes, const Address* address, Add add) {
+    Reservation reservation = reserve(device, graphs.growth(graph, device, bytes));
+    const Status status = reservation ? add() : k_out_of_memory;
+    if (status == k_success) {
+      graphs.record_allocation(graph, device, bytes, *address, reservation);
+    }
+    return status;
+  }
+
+  Meter meter;
+  Contexts contexts;
+  Allocations memory;
+  Allocations arrays;
+  Pools pools;
+  Graphs graphs;
+  PhysicalMemory physical;
+
+private:
+  void finish_release(Allocations& from, uint64_t address, const Allocations::Taken& taken,
+                      bool freed);
+};
+
+// Opened at the first use of CUDA. Null outside a seat, and inside a call that is being counted.
+Books* books();
+
+}  // namespace gpuseat::shim

@@ -1,0 +1,95 @@
+#include "shim/child_environment.hpp"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "ledger/layout.hpp"
+#include "shim/seat_hold.hpp"
+
+namespace gpuseat::shim {
+namespace {
+
+constexpr char k_preload_variable[] = "LD_PRELOAD";
+
+// Null unless `assignment` sets `name`.
+const char* value_in(const char* assignment, const char* name) {
+  const size_t length = std::strlen(name);
+  return std::strncmp(assignment, name, length) == 0 && assignment[length] == '='
+             ? assignment + length + 1
+             : nullptr;
+}
+
+// Null where the child could not load it either, as after chroot.
+const char* own_path() {
+  Dl_info info{};
+  const bool usable = dladdr(reinterpret_cast<void*>(own_path), &info) != 0 &&
+                      std::strpbrk(info.dli_fname, " :$") == nullptr &&
+                      access(info.dli_fname, R_OK) == 0;
+  return usable ? info.dli_fname : nullptr;
+}
+
+}  // namespace
+
+ChildEnvironment::ChildEnvironment(char* const* given) : m_given(given) {
+  if (held_seats().count == 0) {
+    return;
+  }
+  for (; given != nullptr && given[m_count] != nullptr; ++m_count) {
+    const char* assignment = given[m_count];
+    if (const char* seat = value_in(assignment, layout::k_seat_variable)) {
+      if (*seat == '\0') {
+        return;
+      }
+      m_lacks_seat = false;
+    }
+    m_lacks_directory &= value_in(assignment, layout::k_directory_variable) == nullptr;
+    m_preload = value_in(assignment, k_preload_variable) != nullptr ? assignment : m_preload;
+  }
+  if (m_preload == nullptr || std::strstr(m_preload, GPUSEAT_SHIM_NAME) == nullptr) {
+    m_missing_shim = own_path();
+    if (m_missing_shim == nullptr) {
+      return;
+    }
+  }
+  if (m_missing_shim != nullptr || m_lacks_seat || m_lacks_directory) {
+    constexpr size_t k_names_and_id = 128;
+    m_space = (m_count + 4) * sizeof(char*) + k_names_and_id + std::strlen(seat_directory()) +
+              (m_missing_shim != nullptr ? std::strlen(m_missing_shim) : 0) +
+              (m_preload != nullptr ? std::strlen(m_preload) : 0);
+  }
+}
+
+char* const* ChildEnvironment::build(void* space) const {
+  if (m_space == 0) {
+    return m_given;
+  }
+  auto** const variables = static_cast<char**>(space);
+  char** next = variables;
+  char* text = reinterpret_cast<char*>(variables + m_count + 4);
+  const auto start_variable = [&](const char* name) {
+    *next++ = text;
+    return stpcpy(stpcpy(text, name), "=");
+  };
+  for (size_t i = 0; i < m_count; ++i) {
+    if (m_missing_shim == nullptr || value_in(m_given[i], k_preload_variable) == nullptr) {
+      *next++ = m_given[i];
+    }
+  }
+  if (m_missing_shim != nullptr) {
+    const char* others = m_preload != nullptr ? value_in(m_preload, k_preload_variable) : "";
+    text = stpcpy(start_variable(k_preload_variable), m_missing_shim);
+    text = stpcpy(stpcpy(text, *others != '\0' ? ":" : ""), others) + 1;
+  }
+  if (m_lacks_seat) {
+    text = write_id(start_variable(layout::k_seat_variable), held_seats().headers[0]->id) + 1;
+  }
+  if (m_lacks_directory) {
+    stpcpy(start_variable(layout::k_directory_variable), seat_directory());
+  }
+  *next = nullptr;
+  return variables;
+}
+
+}  // namespace gpuseat::shim

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+
+namespace gpuseat::shim {
+
+// Scripts overwrite LD_PRELOAD, or start workers with an environment of their own. This puts the
+// shim and the seat back, so that the cap covers the whole process tree. A child is let go only
+// if it is given another GPUSEAT_SEAT, which may be empty.
+//
+// It takes no memory but the caller's stack, so it is safe after vfork.
+class ChildEnvironment {
+public:
+  explicit ChildEnvironment(char* const* given);
+
+  // 0 if the given environment will do.
+  size_t space_needed() const { return m_space; }
+
+  char* const* build(void* space) const;
+
+private:
+  char* const* m_given;
+  size_t m_count = 0;
+  const char* m_preload = nullptr;  // the given LD_PRELOAD=...
+  const char* m_missing_shim = nullptr;
+  bool m_lacks_seat = true;
+  bool m_lacks_directory = true;
+  size_t m_space = 0;
+};
+
+}  // namespace gpuseat::shim

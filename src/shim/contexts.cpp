@@ -1,0 +1,77 @@
+#include "shim/contexts.hpp"
+
+namespace gpuseat::shim {
+namespace {
+
+struct Remembered {
+  CurrentContext context;
+  uint64_t era;
+};
+
+// An era ends with any context, whose handle the driver may then use again.
+uint64_t g_era = 1;
+__thread Remembered t_remembered __attribute__((tls_model("initial-exec")));
+
+}  // namespace
+
+void Contexts::add(Context handle, Ordinal device, bool primary) {
+  const Lock lock(m_mutex);
+  if (Known* known = m_known.add(key_of(handle))) {
+    *known = {device, primary};
+  }
+}
+
+Ordinal Contexts::remove(Context handle) {
+  const Lock lock(m_mutex);
+  const Known* known = m_known.find(key_of(handle));
+  const Ordinal device = known != nullptr ? known->device : k_no_device;
+  m_known.erase(key_of(handle));
+  __atomic_fetch_add(&g_era, 1, __ATOMIC_RELEASE);
+  return device;
+}
+
+Context Contexts::primary(Ordinal device) {
+  const Lock lock(m_mutex);
+  Context found = nullptr;
+  m_known.for_each([&](uint64_t key, const Known& known) {
+    found = known.primary && known.device == device ? reinterpret_cast<Context>(key) : found;
+  });
+  return found;
+}
+
+Ordinal Contexts::device_of(Context handle) {
+  const Lock lock(m_mutex);
+  const Known* known = m_known.find(key_of(handle));
+  return known != nullptr ? known->device : k_no_device;
+}
+
+CurrentContext Contexts::current(Meter& meter) {
+  CurrentContext context{nullptr, k_no_device};
+  const uint64_t era = __atomic_load_n(&g_era, __ATOMIC_ACQUIRE);
+  if (driver::cuCtxGetCurrent(&context.handle) != k_success || context.handle == nullptr) {
+    return context;
+  }
+  if (t_remembered.era == era && t_remembered.context.handle == context.handle) {
+    return t_remembered.context;
+  }
+  if (driver::cuCtxGetDevice(&context.device) != k_success || context.device >= k_most_devices) {
+    return {nullptr, k_no_device};
+  }
+  // The runtime also starts the primary context by private means, for instance after a reset.
+  const Lock lock(primary_mutex(context.device));
+  unsigned flags = 0;
+  int active = 0;
+  if (device_of(context.handle) == k_no_device && primary(context.device) == nullptr) {
+    if (driver::cuDevicePrimaryCtxGetState(context.device, &flags, &active) != k_success ||
+        active == 0) {
+      return context;
+    }
+    add(context.handle, context.device, true);
+    meter.add(context.device, static_cast<int64_t>(meter.context_bytes()));
+    meter.record_peak(context.device);
+  }
+  t_remembered = {context, era};
+  return context;
+}
+
+}  // namespace gpuseat::shim

@@ -1,0 +1,88 @@
+// Keeps the job on its seat's cards. The driver reads the mask once, in cuInit.
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "ledger/seat_mask.hpp"
+#include "shim/driver.hpp"
+#include "shim/seat_hold.hpp"
+
+namespace gpuseat::shim {
+namespace {
+
+using layout::SeatMask;
+
+constexpr char k_mask_variable[] = "CUDA_VISIBLE_DEVICES";
+
+bool is_in_pci_order() {
+  const char* order = std::getenv("CUDA_DEVICE_ORDER");
+  return order != nullptr && std::strcmp(order, "PCI_BUS_ID") == 0;
+}
+
+// As indices where those are safe, since libraries that start later may parse them as integers.
+void write_mask(const layout::Header& seat, const SeatMask& mask) {
+  const bool by_index = (seat.flags & layout::k_mask_has_indices) != 0 && is_in_pci_order();
+  char text[SeatMask::k_most_cards * sizeof(layout::Entry::uuid) + 1] = "";
+  size_t length = 0;
+  for (int i = 0; i < mask.count; ++i) {
+    const layout::Entry& entry = layout::entry_of(seat, mask.positions[i]);
+    const char* comma = i > 0 ? "," : "";
+    length +=
+        by_index ? std::snprintf(text + length, sizeof text - length, "%s%u", comma, entry.index)
+                 : std::snprintf(text + length, sizeof text - length, "%s%.63s", comma, entry.uuid);
+  }
+  // Other threads may be reading the environment, so it is left alone where it can be.
+  const char* current = std::getenv(k_mask_variable);
+  if (current == nullptr || std::strcmp(current, text) != 0) {
+    setenv(k_mask_variable, text, 1);
+  }
+}
+
+void complain(const layout::Header& seat, const char* mask) {
+  char shown[81] = "";
+  for (size_t i = 0; mask[i] != '\0' && i + 1 < sizeof shown; ++i) {
+    shown[i] = mask[i] >= ' ' && mask[i] <= '~' ? mask[i] : '?';
+  }
+  dprintf(
+      STDERR_FILENO,
+      "gpuseat: CUDA will not start, as CUDA_VISIBLE_DEVICES=%s goes outside this job's seat of "
+      "%u GPU%s; number them from 0, or ask for more with --gpus\n",
+      shown, seat.entry_count, seat.entry_count == 1 ? "" : "s");
+}
+
+}  // namespace
+
+Status cuInit(unsigned flags) {
+  static bool s_started;
+  static bool s_has_complained;
+  const HeldSeats seats = held_seats();
+  if (seats.count == 0 || t_inside_driver || __atomic_load_n(&s_started, __ATOMIC_ACQUIRE)) {
+    return driver::cuInit(flags);
+  }
+  const layout::Header& seat = *seats.headers[0];
+  const char* text = std::getenv(k_mask_variable);
+  const SeatMask mask =
+      layout::read_seat_mask(text, static_cast<int>(seat.entry_count),
+                             (seat.flags & layout::k_mask_has_indices) != 0, [&](int position) {
+                               const layout::Entry& entry = layout::entry_of(seat, position);
+                               return layout::SeatCard{entry.uuid, entry.index};
+                             });
+  if (mask.goes_outside) {
+    if (!__atomic_exchange_n(&s_has_complained, true, __ATOMIC_RELAXED)) {
+      complain(seat, text);
+    }
+    return k_invalid_device;
+  }
+  if (mask.count > 0) {
+    write_mask(seat, mask);
+  }
+  const Status status = driver::cuInit(flags);
+  if (status == k_success) {
+    __atomic_store_n(&s_started, true, __ATOMIC_RELEASE);
+  }
+  return status;
+}
+
+}  // namespace gpuseat::shim

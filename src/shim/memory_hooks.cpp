@@ -1,0 +1,186 @@
+// Plain, pitched and managed memory, arrays, and cuMemCreate.
+#include <algorithm>
+
+#include "shim/books.hpp"
+
+namespace gpuseat::shim {
+namespace {
+
+constexpr Bytes k_row_alignment = 512;
+
+// Reserve, call, settle. `allocate` may correct `bytes` once the driver has chosen a layout.
+template <typename Allocate>
+Status count_memory(const Address* address, const Bytes& bytes, Allocate allocate) {
+  Books* open = books();
+  if (open == nullptr) {
+    return allocate();
+  }
+  const CurrentContext context = open->contexts.current(open->meter);
+  Reservation reservation = open->reserve(context.device, round_up(bytes, k_page_bytes));
+  if (!reservation) {
+    return k_out_of_memory;
+  }
+  const Status status = allocate();
+  if (status == k_success && bytes != 0) {
+    const Allocation allocation{round_up(bytes, k_page_bytes), context.handle, nullptr,
+                                context.device};
+    const bool shares_page = bytes <= Allocations::k_largest_sharing_a_page;
+    reservation.settle(static_cast<int64_t>(open->memory.add(*address, allocation, shares_page)));
+  }
+  return status;
+}
+
+Bytes element_bytes(const ArrayShape3d& shape) {
+  switch (shape.format) {
+    case 0x01:  // 8-bit integers
+    case 0x08:
+      return shape.channels;
+    case 0x02:  // 16-bit integers and half
+    case 0x09:
+    case 0x10:
+      return Bytes{2} * shape.channels;
+    case 0x03:  // 32-bit integers and float
+    case 0x0a:
+    case 0x20:
+      return Bytes{4} * shape.channels;
+    default:  // no packed, compressed or video format takes more
+      return Bytes{2} * std::max(shape.channels, 2U);
+  }
+}
+
+Bytes array_bytes(const ArrayShape3d& shape, unsigned levels) {
+  if ((shape.flags & (k_array_sparse | k_array_deferred_mapping)) != 0) {
+    return 0;  // backed by cuMemCreate
+  }
+  const bool layered = (shape.flags & (k_array_layered | k_array_cubemap)) != 0;
+  const size_t longest = std::max({shape.width, shape.height, layered ? 0 : shape.depth});
+  Bytes bytes = 0;
+  for (unsigned level = 0; level < std::clamp(levels, 1U, 64U) && longest >> level != 0; ++level) {
+    const auto extent = [](size_t size, unsigned halvings) {
+      return std::max<Bytes>(size >> halvings, 1);
+    };
+    const Bytes row =
+        round_up(product(extent(shape.width, level), element_bytes(shape)), k_row_alignment);
+    bytes += product(product(row, extent(shape.height, level)),
+                     extent(shape.depth, layered ? 0 : level));
+  }
+  return round_up(bytes, k_page_bytes);
+}
+
+template <typename Create>
+Status count_array(const Array* array, const ArrayShape3d* shape, unsigned levels, Create create) {
+  Books* open = books();
+  if (open == nullptr || shape == nullptr) {
+    return create();
+  }
+  const CurrentContext context = open->contexts.current(open->meter);
+  const Allocation allocation{array_bytes(*shape, levels), context.handle, nullptr, context.device};
+  Reservation reservation = open->reserve(context.device, allocation.bytes);
+  const Status status = reservation ? create() : k_out_of_memory;
+  if (status == k_success) {
+    reservation.settle(static_cast<int64_t>(open->arrays.add(key_of(*array), allocation, false)));
+  }
+  return status;
+}
+
+template <typename Destroy>
+Status destroy_array(Array array, Destroy destroy) {
+  Books* open = books();
+  return open != nullptr
+             ? open->release(open->arrays, key_of(array), [&] { return destroy(array); })
+             : destroy(array);
+}
+
+}  // namespace
+
+Status cuMemAlloc_v2(Address* address, size_t bytes) {
+  return count_memory(address, bytes, [&] { return driver::cuMemAlloc_v2(address, bytes); });
+}
+
+Status cuMemAllocManaged(Address* address, size_t bytes, unsigned flags) {
+  return count_memory(address, bytes,
+                      [&] { return driver::cuMemAllocManaged(address, bytes, flags); });
+}
+
+Status cuMemAllocPitch_v2(Address* address, size_t* pitch, size_t width, size_t height,
+                          unsigned element) {
+  Bytes bytes = product(round_up(width, k_row_alignment), height);
+  return count_memory(address, bytes, [&] {
+    const Status status = driver::cuMemAllocPitch_v2(address, pitch, width, height, element);
+    bytes = status == k_success ? product(*pitch, height) : bytes;
+    return status;
+  });
+}
+
+Status cuMemFree_v2(Address address) {
+  const auto free = [&] { return driver::cuMemFree_v2(address); };
+  Books* open = books();
+  return open != nullptr ? open->release(open->memory, address, free) : free();
+}
+
+Status cuArrayCreate_v2(Array* array, const ArrayShape* shape) {
+  const ArrayShape flat = shape != nullptr ? *shape : ArrayShape{};
+  const ArrayShape3d full{flat.width, flat.height, 0, flat.format, flat.channels, 0};
+  return count_array(array, &full, 1, [&] { return driver::cuArrayCreate_v2(array, shape); });
+}
+
+Status cuArray3DCreate_v2(Array* array, const ArrayShape3d* shape) {
+  return count_array(array, shape, 1, [&] { return driver::cuArray3DCreate_v2(array, shape); });
+}
+
+Status cuMipmappedArrayCreate(Array* array, const ArrayShape3d* shape, unsigned levels) {
+  return count_array(array, shape, levels,
+                     [&] { return driver::cuMipmappedArrayCreate(array, shape, levels); });
+}
+
+Status cuArrayDestroy(Array array) {
+  return destroy_array(array, driver::cuArrayDestroy);
+}
+
+Status cuMipmappedArrayDestroy(Array array) {
+  return destroy_array(array, driver::cuMipmappedArrayDestroy);
+}
+
+Status cuMemCreate(PhysicalHandle* handle, size_t size, const PhysicalProperties* properties,
+                   Flags64 flags) {
+  Books* open = books();
+  if (open == nullptr || properties == nullptr) {
+    return driver::cuMemCreate(handle, size, properties, flags);
+  }
+  const Ordinal device = device_at(properties->location);
+  const Bytes bytes = round_up(size, k_page_bytes);
+  Reservation reservation = open->reserve(device, bytes);
+  const Status status =
+      reservation ? driver::cuMemCreate(handle, size, properties, flags) : k_out_of_memory;
+  if (status == k_success) {
+    reservation.settle(static_cast<int64_t>(bytes));
+    open->physical.record(*handle, device, bytes);
+  }
+  return status;
+}
+
+Status cuMemRelease(PhysicalHandle handle) {
+  Books* open = books();
+  return open != nullptr ? open->physical.release(handle, open->meter)
+                         : driver::cuMemRelease(handle);
+}
+
+Status cuMemRetainAllocationHandle(PhysicalHandle* handle, void* address) {
+  Books* open = books();
+  return open != nullptr ? open->physical.retain(handle, address)
+                         : driver::cuMemRetainAllocationHandle(handle, address);
+}
+
+Status cuMemMap(Address address, size_t size, size_t offset, PhysicalHandle handle, Flags64 flags) {
+  Books* open = books();
+  return open != nullptr ? open->physical.map(address, size, offset, handle, flags)
+                         : driver::cuMemMap(address, size, offset, handle, flags);
+}
+
+Status cuMemUnmap(Address address, size_t size) {
+  Books* open = books();
+  return open != nullptr ? open->physical.unmap(address, size, open->meter)
+                         : driver::cuMemUnmap(address, size);
+}
+
+}  // namespace gpuseat::shim

@@ -1,0 +1,140 @@
+#include "shim/meter.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+namespace gpuseat::shim {
+namespace {
+
+int find_entry(const layout::Header& header, const RawUuid& uuid) {
+  for (uint32_t entry = 0; entry < header.entry_count; ++entry) {
+    if (parse_uuid(layout::entry_of(header, entry).uuid) == uuid) {
+      return static_cast<int>(entry);
+    }
+  }
+  // Older drivers give a MIG instance its card's UUID. The job sees nothing else, though.
+  return header.entry_count == 1 ? 0 : -1;
+}
+
+}  // namespace
+
+Meter::Meter(const HeldSeats& seats) : m_count(seats.count) {
+  for (int i = 0; i < m_count; ++i) {
+    m_accounts[i].open(*seats.headers[i]);
+  }
+}
+
+// Threads that get here together store the same values.
+bool Meter::identify(Ordinal device) {
+  RawUuid uuid{};
+  if (driver::cuDeviceGetUuid_v2(&uuid, device) != k_success &&
+      driver::cuDeviceGetUuid(&uuid, device) != k_success) {
+    return false;
+  }
+  for (int i = 0; i < m_count; ++i) {
+    __atomic_store_n(&m_devices[device].entries[i], find_entry(m_accounts[i].header(), uuid),
+                     __ATOMIC_RELAXED);
+  }
+  __atomic_store_n(&m_devices[device].known, true, __ATOMIC_RELEASE);
+  return true;
+}
+
+template <typename Visit>
+void Meter::for_each_account(Ordinal device, Visit visit) {
+  if (device < 0 || device >= k_most_devices ||
+      !(__atomic_load_n(&m_devices[device].known, __ATOMIC_ACQUIRE) || identify(device))) {
+    return;
+  }
+  for (int i = 0; i < m_count; ++i) {
+    if (const int entry = __atomic_load_n(&m_devices[device].entries[i], __ATOMIC_RELAXED);
+        entry >= 0) {
+      visit(m_accounts[i], entry);
+    }
+  }
+}
+
+bool Meter::try_add(Ordinal device, Bytes bytes) {
+  const SeatAccount* refuser = nullptr;
+  for_each_account(device, [&](SeatAccount& account, int entry) {
+    if (refuser == nullptr && !account.try_add(entry, bytes)) {
+      refuser = &account;
+    }
+  });
+  if (refuser != nullptr) {
+    for_each_account(device, [&](SeatAccount& account, int entry) {
+      account.add(entry, &account < refuser ? -static_cast<int64_t>(bytes) : 0);
+    });
+  }
+  return refuser == nullptr;
+}
+
+void Meter::add(Ordinal device, int64_t change) {
+  if (change != 0) {
+    for_each_account(device, [&](SeatAccount& account, int entry) { account.add(entry, change); });
+  }
+}
+
+void Meter::record_peak(Ordinal device) {
+  for_each_account(device, [](SeatAccount& account, int entry) { account.record_peak(entry); });
+}
+
+void Meter::record_activity(Ordinal device) {
+  // time() is the cheapest clock, and once a second is often enough.
+  const time_t second = time(nullptr);
+  if (device < 0 || device >= k_most_devices ||
+      __atomic_load_n(&m_devices[device].last_active, __ATOMIC_RELAXED) == second) {
+    return;
+  }
+  __atomic_store_n(&m_devices[device].last_active, second, __ATOMIC_RELAXED);
+  for_each_account(device, [](SeatAccount& account, int entry) { account.record_activity(entry); });
+}
+
+void Meter::report_refusal(Ordinal device, Bytes bytes) {
+  // An outer seat may be the one that is full.
+  SeatAccount* tightest = nullptr;
+  int place = 0;
+  for_each_account(device, [&](SeatAccount& account, int entry) {
+    if (account.cap(entry) != 0 &&
+        (tightest == nullptr ||
+         account.cap(entry) + tightest->use(place) < tightest->cap(place) + account.use(entry))) {
+      tightest = &account;
+      place = entry;
+    }
+  });
+  if (tightest == nullptr || !m_accounts[0].record_refusal()) {
+    return;
+  }
+  const auto mebibytes = [](Bytes amount) { return static_cast<unsigned long long>(amount >> 20); };
+  const Bytes use = tightest->use(place);
+  const Bytes enough = std::max(use + bytes, tightest->cap(place) + 1);
+  dprintf(STDERR_FILENO,
+          "gpuseat: the %sseat's cap of %llu MiB, not the card, refused %llu MiB more on GPU %u "
+          "(%llu MiB in use); ask for more with --memory %lluG, or leave it out for a whole GPU\n",
+          tightest == m_accounts ? "" : "outer ", mebibytes(tightest->cap(place)), mebibytes(bytes),
+          layout::entry_of(tightest->header(), place).index, mebibytes(use),
+          mebibytes(round_up(enough, 1 << 30)) >> 10);
+}
+
+Bytes Meter::cap(Ordinal device) {
+  Bytes least = 0;
+  for_each_account(device, [&](SeatAccount& account, int entry) {
+    if (const Bytes cap = account.cap(entry); cap != 0 && (least == 0 || cap < least)) {
+      least = cap;
+    }
+  });
+  return least;
+}
+
+Bytes Meter::room(Ordinal device) {
+  Bytes least = k_absurd_bytes;
+  for_each_account(device, [&](SeatAccount& account, int entry) {
+    if (const Bytes cap = account.cap(entry); cap != 0) {
+      least = std::min(least, cap - std::min(cap, account.use(entry)));
+    }
+  });
+  return least;
+}
+
+}  // namespace gpuseat::shim

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <ctime>
+
+#include "shim/driver.hpp"
+#include "shim/seat_account.hpp"
+#include "shim/seat_hold.hpp"
+
+namespace gpuseat::shim {
+
+constexpr Ordinal k_most_devices = 64;
+constexpr Ordinal k_no_device = -1;
+
+// The driver's units: plain memory comes in pages, that of pools and graphs in chunks.
+constexpr Bytes k_page_bytes = 2 << 20;
+constexpr Bytes k_chunk_bytes = 32 << 20;
+// Larger requests are counted as this, so that no sum overflows. No card could grant either.
+constexpr Bytes k_absurd_bytes = Bytes{1} << 46;
+
+constexpr Bytes round_up(Bytes bytes, Bytes unit) {
+  return bytes < k_absurd_bytes ? (bytes + unit - 1) / unit * unit : k_absurd_bytes;
+}
+
+constexpr Bytes product(Bytes a, Bytes b) {
+  return b != 0 && a > k_absurd_bytes / b ? k_absurd_bytes : a * b;
+}
+
+constexpr Ordinal device_at(const Location& location) {
+  if (location.type == k_location_device_domain) {
+    return location.id & 0xff;
+  }
+  return location.type == k_location_device ? location.id : k_no_device;
+}
+
+// Counts this process's memory in its seat and in every seat around that, by CUDA's ordinals.
+// What is on no device of the seat's is not counted.
+class Meter {
+public:
+  explicit Meter(const HeldSeats& seats);
+
+  Bytes context_bytes() const { return m_accounts[0].header().context_bytes; }
+
+  bool try_add(Ordinal device, Bytes bytes);
+  void add(Ordinal device, int64_t change);  // whatever the cap says
+  void record_peak(Ordinal device);
+  void record_activity(Ordinal device);
+  void report_refusal(Ordinal device, Bytes bytes);
+
+  Bytes cap(Ordinal device);   // 0 if there is none
+  Bytes room(Ordinal device);  // what a cap leaves
+
+private:
+  struct Device {
+    bool known;
+    int entries[k_deepest_nesting];  // its place in each seat, or -1
+    time_t last_active;
+  };
+
+  template <typename Visit>
+  void for_each_account(Ordinal device, Visit visit);
+  bool identify(Ordinal device);
+
+  SeatAccount m_accounts[k_deepest_nesting];
+  int m_count;
+  Device m_devices[k_most_devices]{};
+};
+
+// Bytes that are counted while the driver is asked for them, and given back unless it settles.
+class Reservation {
+public:
+  // A null meter is a refusal.
+  Reservation(Meter* meter, Ordinal device, Bytes bytes)
+      : m_meter(meter), m_device(device), m_bytes(static_cast<int64_t>(bytes)) {}
+  Reservation(const Reservation&) = delete;
+  Reservation& operator=(const Reservation&) = delete;
+  ~Reservation() {
+    if (m_meter != nullptr) {
+      m_meter->add(m_device, -m_bytes);
+    }
+  }
+
+  explicit operator bool() const { return m_meter != nullptr; }
+
+  // Replaces it by what the allocation really changed.
+  void settle(int64_t change) {
+    m_meter->add(m_device, change - m_bytes);
+    m_bytes = 0;
+    if (change > 0) {
+      m_meter->record_peak(m_device);
+    }
+  }
+
+private:
+  Meter* m_meter;
+  Ordinal m_device;
+  int64_t m_bytes;
+};
+
+}  // namespace gpuseat::shim

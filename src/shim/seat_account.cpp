@@ -1,0 +1,156 @@
+#include "shim/seat_account.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+
+#include "shim/seat_hold.hpp"
+
+namespace gpuseat::shim {
+namespace {
+
+// Of two processes that add and then sum, at least one must see the other's addition.
+constexpr int k_order = __ATOMIC_SEQ_CST;
+
+uint64_t load(const uint64_t* word) {
+  return __atomic_load_n(word, k_order);
+}
+
+void raise_to(uint64_t* word, uint64_t value) {
+  uint64_t seen = load(word);
+  while (seen < value && !__atomic_compare_exchange_n(word, &seen, value, true, k_order, k_order)) {
+  }
+}
+
+uint64_t nanoseconds_since_boot() {
+  timespec time{};
+  clock_gettime(CLOCK_BOOTTIME, &time);
+  return time.tv_sec * 1'000'000'000ULL + time.tv_nsec;
+}
+
+bool lock_slot(int file, size_t slot) {
+  return layout::try_lock(file, F_WRLCK, layout::k_first_slot_byte + static_cast<off_t>(slot), 1);
+}
+
+}  // namespace
+
+void SeatAccount::open(const layout::Header& header) {
+  m_header = &header;
+  m_places = {header.entry_count};
+  m_shared = take_slot();
+  if (!m_shared) {
+    m_slot = 0;
+    m_words = static_cast<uint64_t*>(std::calloc(m_places.count(1), sizeof(uint64_t)));
+    if (m_words == nullptr) {
+      std::abort();
+    }
+    if (cap(0) != 0) {
+      dprintf(STDERR_FILENO,
+              "gpuseat: process %d cannot join its seat's count, so the cap applies to it alone\n",
+              getpid());
+    }
+  }
+  raise_to(word(layout::UsageWords::k_slots_used), m_slot + 1);
+}
+
+// The slot's lock is kept by a mapping that neither fork nor exec passes on, so it ends exactly
+// when this process's CUDA memory does.
+bool SeatAccount::take_slot() {
+  const int file = open_seat(m_header->id);
+  if (file < 0) {
+    return false;
+  }
+  while (m_slot < m_header->slot_count && !lock_slot(file, m_slot)) {
+    ++m_slot;
+  }
+  const size_t size = layout::file_size(*m_header);
+  void* mapping = m_slot < m_header->slot_count
+                      ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
+                      : MAP_FAILED;
+  close(file);
+  if (mapping == MAP_FAILED) {
+    return false;
+  }
+  madvise(mapping, size, MADV_DONTFORK);
+  m_words = reinterpret_cast<uint64_t*>(static_cast<char*>(mapping) + m_header->usage_offset);
+  for (size_t entry = 0; entry < m_header->entry_count; ++entry) {
+    __atomic_store_n(word(m_places.use(m_slot, entry)), 0, k_order);
+  }
+  return true;
+}
+
+Bytes SeatAccount::sum(int entry) const {
+  const size_t slots = m_shared ? std::min<size_t>(load(word(layout::UsageWords::k_slots_used)),
+                                                   m_header->slot_count)
+                                : 1;
+  Bytes total = 0;
+  for (size_t slot = 0; slot < slots; ++slot) {
+    total += load(word(m_places.use(slot, entry)));
+  }
+  return total;
+}
+
+void SeatAccount::reclaim_dead_slots(int entry) {
+  if (!m_shared || sum(entry) == load(word(m_places.use(m_slot, entry)))) {
+    return;
+  }
+  const int file = open_seat(m_header->id);
+  for (size_t slot = 0; file >= 0 && slot < m_header->slot_count; ++slot) {
+    // Holding its lock keeps a new process from taking the slot while it is cleared.
+    if (uint64_t* use = word(m_places.use(slot, entry));
+        slot != m_slot && load(use) != 0 && lock_slot(file, slot)) {
+      __atomic_store_n(use, 0, k_order);
+    }
+  }
+  if (file >= 0) {
+    layout::try_lock(file, F_UNLCK, 0, 0);  // a child forked just now has the descriptor too
+    close(file);
+  }
+}
+
+bool SeatAccount::try_add(int entry, Bytes bytes) {
+  const Bytes limit = cap(entry);
+  // Rivals for the last bytes may all back out, so each tries again.
+  constexpr int k_attempts = 3;
+  for (int attempt = 0; attempt < k_attempts; ++attempt) {
+    // A hopeless request is never added, where it would make others fail for a moment.
+    if (limit != 0 && sum(entry) + bytes > limit && use(entry) + bytes > limit) {
+      return false;
+    }
+    add(entry, static_cast<int64_t>(bytes));
+    if (limit == 0 || sum(entry) <= limit) {
+      return true;
+    }
+    add(entry, -static_cast<int64_t>(bytes));
+  }
+  return false;
+}
+
+void SeatAccount::add(int entry, int64_t change) {
+  __atomic_fetch_add(word(m_places.use(m_slot, entry)), change, k_order);
+}
+
+Bytes SeatAccount::use(int entry) {
+  reclaim_dead_slots(entry);
+  return sum(entry);
+}
+
+void SeatAccount::record_peak(int entry) {
+  if (uint64_t* peak = word(m_places.peak(entry)); sum(entry) > load(peak)) {
+    raise_to(peak, use(entry));
+  }
+}
+
+void SeatAccount::record_activity(int entry) {
+  raise_to(word(m_places.last_active(entry)), nanoseconds_since_boot());
+}
+
+bool SeatAccount::record_refusal() {
+  return __atomic_fetch_add(word(layout::UsageWords::k_refusals), 1, k_order) == 0;
+}
+
+}  // namespace gpuseat::shim

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "ledger/layout.hpp"
+
+namespace gpuseat::shim {
+
+using Bytes = uint64_t;
+
+// This process's slot among the counts of one seat. `entry` is a device's place in the seat.
+// There is no total and no mutex, so a process may be killed or stopped at any instruction.
+class SeatAccount {
+public:
+  void open(const layout::Header& header);
+
+  const layout::Header& header() const { return *m_header; }
+  Bytes cap(int entry) const { return layout::entry_of(*m_header, entry).bytes; }  // 0: none
+
+  // False, with nothing added, if it would take the seat past its cap.
+  bool try_add(int entry, Bytes bytes);
+  void add(int entry, int64_t change);
+
+  // What the seat's live processes use.
+  Bytes use(int entry);
+
+  void record_peak(int entry);
+  void record_activity(int entry);
+
+  // True for the job's first.
+  bool record_refusal();
+
+private:
+  bool take_slot();
+  Bytes sum(int entry) const;
+  void reclaim_dead_slots(int entry);
+  uint64_t* word(size_t position) const { return m_words + position; }
+
+  const layout::Header* m_header = nullptr;
+  layout::UsageWords m_places{};
+  uint64_t* m_words = nullptr;
+  size_t m_slot = 0;
+  bool m_shared = false;
+};
+
+}  // namespace gpuseat::shim

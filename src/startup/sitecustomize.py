@@ -1,0 +1,117 @@
+"""Sizes TensorFlow and JAX to a seat's slice. `gpuseat run --memory` puts this on PYTHONPATH.
+
+Left alone, TensorFlow keeps up to 1.8 GiB of the slice unused and JAX a quarter of it. The
+variables that lift those limits would override a script's own limit, or make JAX fall back to the
+CPU, so the choice is made here, once the script has had its say.
+
+Every Python process of the job runs this, whatever its version: it must stay quick, and its
+annotations stay in quotes.
+"""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any, Callable
+
+TENSORFLOW_RESERVE = "TF_DEVICE_MIN_SYS_MEMORY_IN_MB"
+
+
+def size_jax(module: "ModuleType") -> None:
+    fraction = os.environ.get("GPUSEAT_JAX_FRACTION")
+    generate = getattr(module, "generate_pjrt_gpu_plugin_options", None)
+    if fraction and generate:
+
+        def generate_sized(*args: "Any", **kwargs: "Any") -> "Any":
+            options = generate(*args, **kwargs)
+            options.setdefault("memory_fraction", float(fraction))
+            return options
+
+        vars(module)["generate_pjrt_gpu_plugin_options"] = generate_sized
+
+
+def size_tensorflow(class_name: str) -> "Callable[[ModuleType], None]":
+    """Lowers the reserve, until the named class is given a config with a fraction of its own."""
+
+    def prepare(module: "ModuleType") -> None:
+        import functools
+
+        reserve = os.environ.get("GPUSEAT_TENSORFLOW_RESERVE_MIB")
+        owner: Any = getattr(module, class_name, None)
+        if not reserve or owner is None:
+            return
+        os.environ.setdefault(TENSORFLOW_RESERVE, reserve)
+        initialise = owner.__init__
+
+        @functools.wraps(initialise)
+        def initialise_sized(self: "Any", *args: "Any", **kwargs: "Any") -> None:
+            for argument in args + tuple(kwargs.values()):
+                options = getattr(argument, "gpu_options", None)
+                has_fraction = getattr(options, "per_process_gpu_memory_fraction", 0)
+                if has_fraction and os.environ.get(TENSORFLOW_RESERVE) == reserve:
+                    del os.environ[TENSORFLOW_RESERVE]
+            initialise(self, *args, **kwargs)
+
+        owner.__init__ = initialise_sized
+
+    return prepare
+
+
+class AfterImport:
+    """An import finder that finds nothing itself, but calls a hook once a module has run."""
+
+    def __init__(self, hooks: "dict[str, Callable[[ModuleType], None]]") -> None:
+        self.hooks = hooks
+
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
+        hook = self.hooks.pop(name, None)
+        if hook is None:
+            return None
+        import copy
+        import importlib.util
+
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self.hooks[name] = hook
+        if spec is None or spec.loader is None or not hasattr(spec.loader, "exec_module"):
+            return spec
+        execute = spec.loader.exec_module
+
+        def execute_then_hook(module: "ModuleType") -> None:
+            execute(module)
+            hook(module)
+
+        spec.loader = copy.copy(spec.loader)  # some loaders serve many modules
+        vars(spec.loader)["exec_module"] = execute_then_hook
+        return spec
+
+
+def hand_over() -> None:
+    """Leaves sys.path as it would have been, and runs the sitecustomize that this one hides."""
+    sys.path[:] = [place for place in sys.path if place != os.path.dirname(__file__)]
+    this = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, this)
+
+
+sys.meta_path.insert(
+    0,
+    AfterImport(
+        {
+            "jaxlib.xla_client": size_jax,
+            "tensorflow.python.client.session": size_tensorflow("BaseSession"),
+            "tensorflow.python.eager.context": size_tensorflow("Context"),
+            "tensorflow.python.training.server_lib": size_tensorflow("Server"),
+        }
+    ),
+)
+hand_over()
