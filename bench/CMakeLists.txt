@@ -1,5 +1,6 @@
-foreach(name pick_emptiest stamp start_nvml time_commands)
+foreach(name driver_calls pick_emptiest stamp start_nvml time_commands)
   add_executable(bench_${name} ${name}.c)
-  target_link_libraries(bench_${name} PRIVATE ${CMAKE_DL_LIBS})
+  target_link_libraries(bench_${name} PRIVATE ${CMAKE_DL_LIBS} -pthread)
   set_target_properties(bench_${name} PROPERTIES OUTPUT_NAME ${name})
 endforeach()
+add_library(empty_preload MODULE empty_preload.c)

@@ -4,11 +4,12 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import cap
 import launch
 import waiting
 from machine import Machine
 
-BENCHMARKS = {"launch": launch.measure, "waiting": waiting.measure}
+BENCHMARKS = {"launch": launch.measure, "waiting": waiting.measure, "cap": cap.measure}
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ add_executable(unit_tests
   unit/placement_property_test.cpp
   unit/placement_test.cpp
   unit/queue_test.cpp
+  unit/table_test.cpp
   unit/text_test.cpp
   unit/units_test.cpp)
 target_compile_options(unit_tests PRIVATE -O0)

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sysconfig
 import time
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("GPUSEAT_TEST_BUILD", REPOSITORY / "build")).resolve()
+DEV_CACHE = Path(os.environ.get("GPUSEAT_DEV_CACHE", Path.home() / ".cache" / "gpuseat-dev"))
 MIB = 1 << 20
 GIB = 1 << 30
 # Numbers without accounts, so that the tests leave nothing on the machine.
@@ -41,10 +43,14 @@ def eventually(condition, timeout=30):
 
 
 def framework_python(name):
-    cache = os.environ.get("GPUSEAT_DEV_CACHE", Path.home() / ".cache" / "gpuseat-dev")
-    python = Path(cache) / name / "bin" / "python"
+    python = DEV_CACHE / name / "bin" / "python"
     assert python.exists(), f"run scripts/install-framework {name}"
     return python
+
+
+def nvidia_headers():
+    """The directory of cuda.h and nvml.h, from NVIDIA's wheels."""
+    return next(Path(sysconfig.get_path("purelib"), "nvidia").rglob("nvml.h")).parent
 
 
 def require_root():
@@ -82,6 +88,7 @@ class Lab:
                 "HOME": str(directory),
                 "XDG_CONFIG_HOME": str(directory / "config"),
                 "GPUSEAT_DIR": str(self.ledger),
+                "GPUSEAT_DEV_CACHE": str(DEV_CACHE),
             },
             text=True,
         )

@@ -20,7 +20,7 @@ std::atomic<bool> g_forked;
 
 CUresult start_driver() {
   const State* shared = attach();
-  if (shared == nullptr || shared->faults.no_driver) {
+  if (shared == nullptr || shared->faults.no_driver || shared->faults.no_cuda) {
     return CUDA_ERROR_NO_DEVICE;
   }
   sleep_ms(shared->faults.slow_ms);

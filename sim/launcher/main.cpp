@@ -19,7 +19,8 @@ constexpr const char* k_usage =
 Run COMMAND on simulated NVIDIA GPUs. MACHINE is a TOML file or one of:
 {}.
 
-  --fault FAULT  lost=INDEX, no-permission=INDEX, driver-mismatch, no-driver or
+  --fault FAULT  lost=INDEX, no-permission=INDEX, driver-mismatch, no-driver,
+                 no-cuda or
                  slow=MILLISECONDS; may be repeated
   --runtime      also replace the CUDA runtime, cuBLAS and cuDNN, for frameworks
   --state FILE   share the machine with other commands through FILE

@@ -79,6 +79,8 @@ void add_faults(Faults& faults, const Description& description) {
       faults.driver_mismatch = true;
     } else if (fault == "no-driver") {
       faults.no_driver = true;
+    } else if (fault == "no-cuda") {
+      faults.no_cuda = true;
     } else if (fault.starts_with("lost=")) {
       faults.lost_cards |= card_bit(fault);
     } else if (fault.starts_with("no-permission=")) {
@@ -88,7 +90,7 @@ void add_faults(Faults& faults, const Description& description) {
     } else {
       throw std::runtime_error(
           fmt::format("unknown fault '{}'; use lost=INDEX, no-permission=INDEX, driver-mismatch, "
-                      "no-driver or slow=MILLISECONDS",
+                      "no-driver, no-cuda or slow=MILLISECONDS",
                       fault));
     }
   }

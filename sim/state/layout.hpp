@@ -69,6 +69,7 @@ struct Faults {
   std::atomic<uint32_t> slow_ms;
   std::atomic<bool> driver_mismatch;
   std::atomic<bool> no_driver;
+  std::atomic<bool> no_cuda;
 };
 
 enum class Phase : uint32_t { unused, open, ended };

@@ -16,10 +16,10 @@ from lab import GIB, USER_A, USER_B, assert_refused, cards, require_root
 def record(number, uuid, size=0, version=1, growth=b"", due=0):
     """Format 1, written out here so that a change to the layout fails a test."""
     header = struct.pack(
-        "=8sIIIIQQQQq Qqqqq iIIIQ",
-        *(b"gpuseat", version, 128 + len(growth), 80 + len(growth), 1, number, 0, 0, 0, 0),
+        "=8sIIIIQQQQq Qqqqq iIIIQ QII",
+        *(b"gpuseat", version, 144 + len(growth), 80 + len(growth), 1, number, 0, 0, 0, 0),
         *(1, due, 0, 0, 0),
-        *(4242, int(size == 0), 1, 0, 0),
+        *(4242, int(size == 0), 1, 0, 0, 0, 0, 0),
     )
     return header + growth + struct.pack("=64sQHHI", uuid.encode(), size, 0, 0, 0) + growth
 
@@ -71,7 +71,7 @@ def test_garbage_is_ignored(single, plant):
         plant(next(names), b"")
         plant(next(names), random.Random(1).randbytes(5000))
         plant(next(names), whole)  # a copy, under a name that is not its own
-        plant(next(names), whole[:140])
+        plant(next(names), whole[:150])
         plant(next(names), whole[:8] + b"\xff" * 500).truncate(1 << 40)
     plant("notes\n\x1b.txt", whole)
 
@@ -145,7 +145,7 @@ def with_default_places(lab, script):
 
 def test_seats_in_both_default_places_count(make_lab):
     lab = make_lab(cards(2))
-    inner = "env -u GPUSEAT_SEAT -u CUDA_VISIBLE_DEVICES gpuseat run gpuseat status --json"
+    inner = "env -u CUDA_VISIBLE_DEVICES GPUSEAT_SEAT= gpuseat run gpuseat status --json"
     result = with_default_places(
         lab,
         f"""gpuseat status --json

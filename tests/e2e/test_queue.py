@@ -85,7 +85,7 @@ def test_a_stream_of_slices_does_not_starve_a_whole_job(single):
 
 @pytest.mark.parametrize("user", [None, USER_B], ids=["same user", "colleague"])
 def test_stopped_waiters_are_passed_over_and_keep_their_place(single, user):
-    holder = single.occupy()
+    holder = single.occupy(user=USER_A)
     stopped = [single.enqueue() for _ in range(3)]
     behind = single.enqueue(user=user)
     for job in stopped:

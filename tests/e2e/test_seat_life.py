@@ -13,16 +13,16 @@ from lab import PRINT_MASK, assert_refused, eventually
 WORKER = "import os, time; print(os.getpid(), flush=True); time.sleep(300)"
 PARENTS = {
     "subprocess": f"subprocess.Popen([sys.executable, '-c', {WORKER!r}])",
-    "subprocess without the shim": f"subprocess.Popen([sys.executable, '-c', {WORKER!r}], env={{}})",
+    "empty environment": f"subprocess.Popen([sys.executable, '-c', {WORKER!r}], env={{}})",
     "fork": f"os.fork() or (os.closerange(3, 999), exec({WORKER!r}))",
-    "spawn": f"multiprocessing.get_context('spawn').Process(target=exec, args=[{WORKER!r}]).start()",
+    "spawn": f"mp.get_context('spawn').Process(target=exec, args=[{WORKER!r}]).start()",
 }
 
 
 @pytest.mark.parametrize("way", PARENTS)
 def test_a_worker_keeps_the_seat_of_a_parent_that_has_gone(single, way):
     wait = "input(); " if way == "spawn" else ""
-    script = f"import multiprocessing, os, subprocess, sys; {PARENTS[way]}; {wait}os._exit(0)"
+    script = f"import multiprocessing as mp, os, subprocess, sys; {PARENTS[way]}; {wait}os._exit(0)"
     parent = single.spawn("gpuseat", "run", sys.executable, "-c", script)
     worker = int(parent.line())
     try:
