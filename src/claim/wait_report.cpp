@@ -41,7 +41,7 @@ std::string describe_seats(const Survey& survey, DeviceId id) {
 
 std::string describe_outside_use(const Survey& survey, DeviceId id) {
   const auto& processes = survey.board().machine().devices[id].processes;
-  const std::string text = "in use outside gpuseat";
+  std::string text = "in use outside gpuseat";
   if (processes.empty()) {
     return text;
   }

@@ -79,13 +79,15 @@ def test_a_script_that_sets_the_mask_to_0_runs_on_its_seat(server, framework):
 
 
 TF = "import tensorflow as tf; gpu = tf.config.list_physical_devices('GPU')[0]; "
-QUARTER = "tf.compat.v1.ConfigProto(gpu_options={'per_process_gpu_memory_fraction': 0.25})"
+TF_1 = "import tensorflow.compat.v1 as v1; "
+QUARTER = "v1.ConfigProto(gpu_options={'per_process_gpu_memory_fraction': 0.25})"
 OWN_LIMITS = {
     "torch fraction": "import torch; torch.cuda.set_per_process_memory_fraction(0.25)",
     "tensorflow logical device": TF + "tf.config.set_logical_device_configuration("
     "gpu, [tf.config.LogicalDeviceConfiguration(2048)])",
-    "tensorflow session": TF + f"tf.compat.v1.Session(config={QUARTER})",
-    "tensorflow eager": f"import tensorflow as tf; tf.compat.v1.enable_eager_execution({QUARTER})",
+    "tensorflow session": TF_1 + f"v1.Session(config={QUARTER})",
+    "tensorflow eager": TF_1
+    + f"v1.disable_eager_execution(); v1.enable_eager_execution({QUARTER})",
     "jax fraction": "os.environ['XLA_CLIENT_MEM_FRACTION'] = '.25'",
     "jax older name": "import jax; os.environ['XLA_PYTHON_CLIENT_MEM_FRACTION'] = '.25'",
 }
