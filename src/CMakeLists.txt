@@ -93,6 +93,7 @@ target_include_directories(gpuseat_core PUBLIC .)
 # {fmt}'s headers without its header-only switch: core/format.cpp compiles the rest once.
 target_include_directories(gpuseat_core SYSTEM PUBLIC
   $<TARGET_PROPERTY:dep_fmt,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_options(gpuseat_core PUBLIC "-DFMT_ASSERT(condition,message)=" -DFMT_DEPRECATED_HEAVY_CORE)
 target_compile_options(gpuseat_core PRIVATE -ffunction-sections -fdata-sections $<$<CONFIG:Release>:-Os>)
 target_link_libraries(gpuseat_core PRIVATE dep_json dep_toml PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 # Inlines the one call of ceil(), which would make every launch load libm.

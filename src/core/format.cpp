@@ -1,9 +1,8 @@
 // {fmt}'s implementation, compiled once so that every other file needs only <fmt/core.h>.
-#include <fmt/format-inl.h>
+// Distributions ship no static library of it, and a shared one would slow every launch.
+#define FMT_HEADER_ONLY
+#include <fmt/format.h>
 
-FMT_BEGIN_NAMESPACE
-namespace detail {
-template auto thousands_sep_impl<char>(locale_ref) -> thousands_sep_result<char>;
-template auto decimal_point_impl<char>(locale_ref) -> char;
-}  // namespace detail
-FMT_END_NAMESPACE
+// Taking its address makes the compiler emit the one function that the other files call.
+[[gnu::used]] static std::string (*const k_format)(fmt::string_view,
+                                                   fmt::format_args) = fmt::vformat;
