@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 REPOSITORY = Path(__file__).resolve().parent.parent
+PROGRAMS = REPOSITORY / "tests" / "programs"
 BUILD = Path(os.environ.get("GPUSEAT_TEST_BUILD", REPOSITORY / "build")).resolve()
 DEV_CACHE = Path(os.environ.get("GPUSEAT_DEV_CACHE", Path.home() / ".cache" / "gpuseat-dev"))
 MIB = 1 << 20

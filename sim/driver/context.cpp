@@ -115,6 +115,24 @@ SIM_ENTRY(4000, cuCtxDestroy_v2, (CUcontext handle)) {
   });
 }
 
+SIM_ENTRY(2000, cuCtxAttach, (CUcontext * handle, unsigned flags)) {
+  return call([&] {
+    require(flags == 0);
+    at(handle) = &current_context();
+    ++current_context().attached;
+  });
+}
+
+SIM_ENTRY(2000, cuCtxDetach, (CUcontext handle)) {
+  bool is_last = false;
+  const CUresult result = call([&] {
+    require(handle == &current_context(), CUDA_ERROR_INVALID_CONTEXT);
+    is_last = handle->attached == 0;
+    handle->attached -= is_last ? 0 : 1;
+  });
+  return is_last ? cuCtxDestroy_v2(handle) : result;
+}
+
 SIM_ENTRY(7000, cuDevicePrimaryCtxRetain, (CUcontext * handle, CUdevice device)) {
   return call([&] {
     require(handle != nullptr);

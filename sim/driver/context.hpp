@@ -12,6 +12,7 @@ struct CUctx_st {
   bool primary;
   bool active = false;
   int retained = 0;
+  int attached = 0;
   unsigned flags = 0;
   Heap plain{Use::plain, device, this};
   Heap managed{Use::managed, device, this};

@@ -32,6 +32,7 @@ constexpr ErrorText k_errors[] = {
     SIM_ERROR(CUDA_ERROR_NOT_SUPPORTED, "operation not supported"),
     SIM_ERROR(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH,
               "system has unsupported display driver / cuda driver combination"),
+    SIM_ERROR(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier error has spoilt the capture"),
     SIM_ERROR(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
               "operation not permitted when stream is capturing"),
     SIM_ERROR(CUDA_ERROR_UNKNOWN, "unknown error"),

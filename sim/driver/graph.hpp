@@ -14,6 +14,7 @@ struct CUgraphNode_st {
 struct CUgraph_st {
   std::list<CUgraphNode_st> nodes;
   unsigned long long capture_id = 0;  // 0 unless streams are recording into it.
+  bool spoilt = false;
 };
 
 namespace sim::driver {

@@ -38,7 +38,10 @@ Stream& find_stream(CUstream handle) {
 
 Stream& find_idle_stream(CUstream handle) {
   Stream& stream = find_stream(handle);
-  require(stream.capture == nullptr, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  if (stream.capture != nullptr) {
+    stream.capture->spoilt = true;
+    throw CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  }
   return stream;
 }
 
@@ -160,7 +163,8 @@ SIM_STREAM_ENTRY(10000, cuStreamEndCapture, (CUstream stream, CUgraph* graph), (
     g_streams.for_each(leave);
     leave(g_thread_stream);
     g_captures.erase(std::exchange(capture->capture_id, 0));
-    give_if_asked(graph, capture);
+    give_if_asked(graph, capture->spoilt ? nullptr : capture);
+    require(!capture->spoilt, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
   });
 }
 

@@ -17,7 +17,7 @@ using Stream = CUstream_st;
 
 // Also resolves the default streams' handles.
 Stream& find_stream(CUstream handle);
-// Fails if the stream is being captured.
+// Fails, and spoils the capture, if the stream is being captured.
 Stream& find_idle_stream(CUstream handle);
 // Whether work queued now should be done; if not, it has been recorded as a node.
 bool runs_now(CUstream handle);

@@ -26,6 +26,9 @@ Duration processor_time() {
 Claim planned_claim(const Survey& survey, const Request& request, Cap cap) {
   const Ticket& ticket = *survey.verdict().ticket;
   Claim claim{.devices = survey.verdict().devices};
+  if (request.devices.names.empty()) {
+    claim.devices = in_unambiguous_order(survey.board().machine(), claim.devices);
+  }
   claim.seat.parent = ticket.parent;
   claim.seat.created = now();
   claim.seat.shares = shares_on(survey.board().machine(), ticket.demand, claim.devices);

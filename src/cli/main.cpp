@@ -51,6 +51,9 @@ int dispatch(int argc, char** argv) {
     return 0;
   }
   load_settings(invocation.settings);
+  for (const std::string& warning : mistyped_variables()) {
+    say(warning);
+  }
   return command.execute(invocation);
 }
 

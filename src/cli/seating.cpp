@@ -90,15 +90,13 @@ void Seating::take_seat(const Request& request, const char* program,
   add_seat(m_environment, request, *m_claim);
   if (preload.problem.empty()) {
     add_preload(m_environment, preload);
+    size_frameworks(m_environment, seat, preload.directory);
   }
   if (!seat.is_slice()) {
     if (!preload.problem.empty()) {
       listener.notice("workers that outlive the job will not keep its seat: " + preload.problem);
     }
     return;
-  }
-  if (preload.problem.empty()) {
-    size_frameworks(m_environment, seat, preload.directory);
   }
   if (!uncapped.empty()) {
     listener.notice("the memory is reserved, but the cap is not enforced: " + uncapped);

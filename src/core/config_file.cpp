@@ -43,12 +43,8 @@ std::optional<std::string> as_flag_text(const toml::array& array) {
   if (node.is_table()) {
     throw Error("{}: settings are not grouped; remove the [{}] heading", origin, key);
   }
-  std::vector<std::string> names;
-  for (const Setting& setting : setting_table()) {
-    names.emplace_back(setting.name);
-  }
-  if (const auto meant = closest(key, names)) {
-    throw Error("{}: unknown setting '{}'; did you mean '{}'?", origin, key, *meant);
+  if (const Setting* meant = closest_setting(key)) {
+    throw Error("{}: unknown setting '{}'; did you mean '{}'?", origin, key, meant->name);
   }
   throw Error("{}: unknown setting '{}'; 'gpuseat run --help' lists them", origin, key);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "core/system.hpp"
 #include "core/text.hpp"
 
 namespace gpuseat {
@@ -93,6 +94,17 @@ void apply_size(Request& request, const SettingValue& value) {
   request.*Field = parse_absolute_size(value.text);
 }
 
+void apply_dir(Request& request, const SettingValue& value) {
+  request.ledger_directory = value.text;
+  if (value.text.starts_with("~/") && !environment_text("HOME").empty()) {
+    request.ledger_directory.replace(0, 1, environment_text("HOME"));
+  } else if (!value.text.starts_with('/') &&
+             (value.text.starts_with('~') || value.source < Source::environment)) {
+    // In a file, it would mean another ledger in every working directory.
+    throw Error("'{}' is not a full path; write it from / or ~/", value.text);
+  }
+}
+
 template <bool Request::*Field>
 void apply_switch(Request& request, const SettingValue& value) {
   request.*Field = parse_boolean(value.text);
@@ -152,7 +164,7 @@ constexpr Setting k_settings[] = {
     {"context_memory", 0, "SIZE", "704M", lab, "What each CUDA context counts for in a seat.",
      apply_size<&Request::context_memory>},
     {"dir", 0, "PATH", "", lab, "The ledger's directory, in place of the shared default.",
-     [](Request& request, const SettingValue& value) { request.ledger_directory = value.text; }},
+     apply_dir},
 };
 
 }  // namespace
@@ -174,6 +186,17 @@ std::span<const Setting> setting_table() {
 const Setting* find_setting(std::string_view name) {
   const auto* found = std::ranges::find(k_settings, name, &Setting::name);
   return found != std::end(k_settings) ? found : nullptr;
+}
+
+const Setting* closest_setting(std::string_view typo) {
+  if (const Setting* exact = find_setting(lowercase(typo))) {
+    return exact;
+  }
+  std::vector<std::string> names;
+  for (const Setting& setting : k_settings) {
+    names.emplace_back(setting.name);
+  }
+  return find_setting(closest(typo, names).value_or(""));
 }
 
 }  // namespace gpuseat

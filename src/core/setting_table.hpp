@@ -36,5 +36,6 @@ struct Setting {
 
 std::span<const Setting> setting_table();
 const Setting* find_setting(std::string_view name);
+const Setting* closest_setting(std::string_view typo);
 
 }  // namespace gpuseat

@@ -1,5 +1,7 @@
 #include "core/settings.hpp"
 
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstring>
 
@@ -106,6 +108,22 @@ void load_settings(Settings& settings) {
       settings.set(setting, {std::string(text), Source::environment, variable});
     }
   }
+}
+
+std::vector<std::string> mistyped_variables() {
+  constexpr std::string_view k_prefix = "GPUSEAT_";
+  std::vector<std::string> warnings;
+  for (char** assignment = environ; *assignment != nullptr; ++assignment) {
+    if (!std::string_view(*assignment).starts_with(k_prefix)) {
+      continue;
+    }
+    const std::string_view variable = split(*assignment, '=')[0];
+    if (const Setting* meant = closest_setting(variable.substr(k_prefix.size()));
+        meant != nullptr && meant->variable() != variable) {
+      warnings.push_back(fmt::format("ignoring {}; did you mean {}?", variable, meant->variable()));
+    }
+  }
+  return warnings;
 }
 
 }  // namespace gpuseat

@@ -32,4 +32,7 @@ std::vector<std::pair<Source, std::string>> config_files();
 // Adds the config files and the GPUSEAT_ variables.
 void load_settings(Settings& settings);
 
+// A warning for each GPUSEAT_ variable that is nearly a setting's. Others may be a later release's.
+std::vector<std::string> mistyped_variables();
+
 }  // namespace gpuseat

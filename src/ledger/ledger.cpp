@@ -97,12 +97,24 @@ void Publication::update(const Ticket& ticket) const {
 Ledger::Ledger(const std::string& path) {
   if (!path.empty()) {
     m_directories.emplace_back(absolute(path), false);
-    return;
+  } else {
+    m_directories.emplace_back(k_administered_path, false);
+    m_directories.emplace_back(k_shared_path, true);
+    if (!m_directories.front().open() && errno == ENOENT) {
+      std::swap(m_directories.front(), m_directories.back());
+    }
   }
-  m_directories.emplace_back(k_administered_path, false);
-  m_directories.emplace_back(k_shared_path, true);
-  if (!m_directories.front().open() && errno == ENOENT) {
-    std::swap(m_directories.front(), m_directories.back());
+  add_enclosing_directory();
+}
+
+// Naming another ledger must not take a process out of the seat that it runs in.
+void Ledger::add_enclosing_directory() {
+  const auto id = parse_id(environment_text(layout::k_seat_variable));
+  Directory directory(std::string(environment_text(layout::k_directory_variable)), false);
+  if (id && std::ranges::count(m_directories, directory.path(), &Directory::path) == 0 &&
+      directory.open() &&
+      layout::is_locked(directory.open_to_read(layout::k_seat_prefix + format_id(*id)).get())) {
+    m_directories.push_back(std::move(directory));
   }
 }
 
@@ -130,12 +142,14 @@ void Ledger::scan(LedgerContents& contents, std::set<RecordId> skip, bool with_t
         continue;
       }
       // The lock is taken after the file is written, so it is checked before the file is read.
-      const bool live = layout::is_locked(file.get());
+      bool live = layout::is_locked(file.get());
       if (!live && owner == own_uid) {
         contents.own_dead_files.push_back(name);
       }
       if (seat_id) {
         auto seat = decode_seat(read_record(file), *owner);
+        // It has ended only if it is unlocked after it was confirmed; it may have been new.
+        live = live || (seat && seat->confirmed && layout::is_locked(file.get()));
         if (seat && seat->id == id && (live || seat->confirmed)) {
           (live ? contents.seats : contents.ended).push_back(std::move(*seat));
         }

@@ -76,6 +76,7 @@ public:
   void sweep(const LedgerContents& contents) const;
 
 private:
+  void add_enclosing_directory();
   void scan(LedgerContents& contents, std::set<RecordId> skip, bool with_tickets);
   template <typename Kind>
   Publication publish_record(Kind& record);

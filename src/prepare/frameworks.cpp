@@ -4,6 +4,13 @@
 
 namespace gpuseat {
 
+namespace {
+
+constexpr char k_tensorflow_reserve[] = "GPUSEAT_TENSORFLOW_RESERVE_MIB";
+constexpr char k_jax_fraction[] = "GPUSEAT_JAX_FRACTION";
+
+}  // namespace
+
 void prepare_frameworks(Environment& environment, const Request& request) {
   const bool grows = request.alloc == AllocMode::growth;
   // The user's own variable beats a default or a habit, but not a flag on this command.
@@ -22,13 +29,21 @@ void prepare_frameworks_for_cpu(Environment& environment) {
 
 void size_frameworks(Environment& environment, const Seat& seat,
                      const std::string& support_directory) {
+  if (!seat.is_slice()) {
+    for (const char* name : {k_tensorflow_reserve, k_jax_fraction}) {
+      if (environment_value(name)) {
+        environment.set(name, "");  // left over from a slice that this job was started from
+      }
+    }
+    return;
+  }
   const Bytes cap = std::ranges::min(seat.shares, {}, &Share::bytes).bytes;
   // For what cuBLAS and cuDNN allocate beside the framework's own pool.
   const Bytes margin = std::max(cap / 50, 48 * k_mib);
   const Bytes thousandths = saturating_subtract(cap, seat.context_bytes + margin) * 1000 / cap;
   environment.put_first("PYTHONPATH", support_directory + "/python");
-  environment.set("GPUSEAT_TENSORFLOW_RESERVE_MIB", std::to_string(margin / k_mib));
-  environment.set("GPUSEAT_JAX_FRACTION", fmt::format("0.{:03}", std::max<Bytes>(thousandths, 1)));
+  environment.set(k_tensorflow_reserve, std::to_string(margin / k_mib));
+  environment.set(k_jax_fraction, fmt::format("0.{:03}", std::max<Bytes>(thousandths, 1)));
 }
 
 }  // namespace gpuseat

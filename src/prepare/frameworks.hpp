@@ -8,7 +8,7 @@ namespace gpuseat {
 void prepare_frameworks(Environment& environment, const Request& request);
 void prepare_frameworks_for_cpu(Environment& environment);
 
-// Lets them use all of a capped seat, through the start-up hook in `support_directory`.
+// Lets them use all of a slice, through the start-up hook in `support_directory`.
 void size_frameworks(Environment& environment, const Seat& seat,
                      const std::string& support_directory);
 

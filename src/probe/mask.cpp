@@ -1,6 +1,7 @@
 #include "probe/mask.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "core/text.hpp"
 
@@ -60,6 +61,20 @@ std::vector<DeviceId> apply_mask(const Machine& machine, std::string_view mask,
     visible.push_back(*id);
   }
   return visible;
+}
+
+std::vector<DeviceId> in_unambiguous_order(const Machine& machine, std::vector<DeviceId> ids) {
+  std::vector<DeviceId> low = ids;
+  const auto is_low = [&, count = ids.size()](DeviceId id) {
+    return !machine.devices[id].mig_index && machine.devices[id].index < count;
+  };
+  std::erase_if(low, std::not_fn(is_low));
+  std::erase_if(ids, is_low);
+  std::ranges::sort(low);
+  for (const DeviceId id : low) {
+    ids.insert(ids.begin() + machine.devices[id].index, id);
+  }
+  return ids;
 }
 
 std::vector<DeviceId> pci_numbering(const Machine& machine) {

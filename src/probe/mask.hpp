@@ -17,6 +17,10 @@ std::vector<DeviceId> apply_mask(const Machine& machine, std::string_view mask,
 // Whether the mask names cards by number, so that its meaning depends on their order.
 bool is_numeric_mask(std::string_view mask);
 
+// Inside a seat, a number in the mask may be a card's index or its place in the seat. In this order
+// the two agree wherever both are possible: cards 2 to 5 become 4,5,2,3.
+std::vector<DeviceId> in_unambiguous_order(const Machine& machine, std::vector<DeviceId> ids);
+
 // The cards that answer, in PCI order.
 std::vector<DeviceId> pci_numbering(const Machine& machine);
 

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <cstring>
 
 #include "ledger/layout.hpp"
@@ -12,6 +13,8 @@ namespace gpuseat::shim {
 namespace {
 
 constexpr char k_preload_variable[] = "LD_PRELOAD";
+constexpr char k_mask_variable[] = "CUDA_VISIBLE_DEVICES";
+constexpr size_t k_most_added = 4;
 
 // Null unless `assignment` sets `name`.
 const char* value_in(const char* assignment, const char* name) {
@@ -36,15 +39,19 @@ ChildEnvironment::ChildEnvironment(char* const* given) : m_given(given) {
   if (held_seats().count == 0) {
     return;
   }
+  bool names_own_seat = true;
   for (; given != nullptr && given[m_count] != nullptr; ++m_count) {
     const char* assignment = given[m_count];
     if (const char* seat = value_in(assignment, layout::k_seat_variable)) {
       if (*seat == '\0') {
+        m_leaves_seat = true;
         return;
       }
       m_lacks_seat = false;
+      names_own_seat = std::strtoull(seat, nullptr, 16) == held_seats().headers[0]->id;
     }
     m_lacks_directory &= value_in(assignment, layout::k_directory_variable) == nullptr;
+    m_lacks_mask &= value_in(assignment, k_mask_variable) == nullptr;
     m_preload = value_in(assignment, k_preload_variable) != nullptr ? assignment : m_preload;
   }
   if (m_preload == nullptr || std::strstr(m_preload, GPUSEAT_SHIM_NAME) == nullptr) {
@@ -53,9 +60,13 @@ ChildEnvironment::ChildEnvironment(char* const* given) : m_given(given) {
       return;
     }
   }
-  if (m_missing_shim != nullptr || m_lacks_seat || m_lacks_directory) {
+  // A child that is given another seat knows its cards better than we do.
+  m_lacks_mask &= names_own_seat;
+  if (m_missing_shim != nullptr || m_lacks_seat || m_lacks_directory || m_lacks_mask) {
     constexpr size_t k_names_and_id = 128;
-    m_space = (m_count + 4) * sizeof(char*) + k_names_and_id + std::strlen(seat_directory()) +
+    m_space = (m_count + k_most_added + 1) * sizeof(char*) + k_names_and_id +
+              held_seats().headers[0]->entry_count * sizeof(layout::Entry::uuid) +
+              std::strlen(seat_directory()) +
               (m_missing_shim != nullptr ? std::strlen(m_missing_shim) : 0) +
               (m_preload != nullptr ? std::strlen(m_preload) : 0);
   }
@@ -67,7 +78,7 @@ char* const* ChildEnvironment::build(void* space) const {
   }
   auto** const variables = static_cast<char**>(space);
   char** next = variables;
-  char* text = reinterpret_cast<char*>(variables + m_count + 4);
+  char* text = reinterpret_cast<char*>(variables + m_count + k_most_added + 1);
   const auto start_variable = [&](const char* name) {
     *next++ = text;
     return stpcpy(stpcpy(text, name), "=");
@@ -86,7 +97,15 @@ char* const* ChildEnvironment::build(void* space) const {
     text = write_id(start_variable(layout::k_seat_variable), held_seats().headers[0]->id) + 1;
   }
   if (m_lacks_directory) {
-    stpcpy(start_variable(layout::k_directory_variable), seat_directory());
+    text = stpcpy(start_variable(layout::k_directory_variable), seat_directory()) + 1;
+  }
+  if (m_lacks_mask) {
+    // PyTorch counts devices by the mask before CUDA starts. UUIDs need no CUDA_DEVICE_ORDER.
+    const layout::Header& seat = *held_seats().headers[0];
+    char* end = start_variable(k_mask_variable);
+    for (size_t i = 0; i < seat.entry_count; ++i) {
+      end = stpcpy(stpcpy(end, i > 0 ? "," : ""), layout::entry_of(seat, i).uuid);
+    }
   }
   *next = nullptr;
   return variables;

@@ -5,13 +5,15 @@
 namespace gpuseat::shim {
 
 // Scripts overwrite LD_PRELOAD, or start workers with an environment of their own. This puts the
-// shim and the seat back, so that the cap covers the whole process tree. A child is let go only
-// if it is given another GPUSEAT_SEAT, which may be empty.
+// shim, the seat and its cards back, so that the cap covers the whole process tree. A child is let
+// go only if it is given an empty GPUSEAT_SEAT.
 //
 // It takes no memory but the caller's stack, so it is safe after vfork.
 class ChildEnvironment {
 public:
   explicit ChildEnvironment(char* const* given);
+
+  bool leaves_seat() const { return m_leaves_seat; }
 
   // 0 if the given environment will do.
   size_t space_needed() const { return m_space; }
@@ -25,6 +27,8 @@ private:
   const char* m_missing_shim = nullptr;
   bool m_lacks_seat = true;
   bool m_lacks_directory = true;
+  bool m_lacks_mask = true;
+  bool m_leaves_seat = false;
   size_t m_space = 0;
 };
 

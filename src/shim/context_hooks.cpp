@@ -111,6 +111,23 @@ Status cuCtxCreate_v4(Context* handle, Opaque* parameters, unsigned flags, Ordin
                         [&] { return driver::cuCtxCreate_v4(handle, parameters, flags, device); });
 }
 
+Status cuCtxAttach(Context* handle, unsigned flags) {
+  const Status status = driver::cuCtxAttach(handle, flags);
+  if (Books* open = status == k_success ? books() : nullptr) {
+    open->contexts.change_users(*handle, 1);
+  }
+  return status;
+}
+
+Status cuCtxDetach(Context handle) {
+  const Status status = driver::cuCtxDetach(handle);
+  if (Books* open = status == k_success ? books() : nullptr;
+      open != nullptr && open->contexts.change_users(handle, -1)) {
+    release_context(*open, handle);
+  }
+  return status;
+}
+
 Status cuCtxDestroy(Context handle) {
   return destroy_context(handle, driver::cuCtxDestroy);
 }

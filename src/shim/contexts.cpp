@@ -17,7 +17,7 @@ __thread Remembered t_remembered __attribute__((tls_model("initial-exec")));
 void Contexts::add(Context handle, Ordinal device, bool primary) {
   const Lock lock(m_mutex);
   if (Known* known = m_known.add(key_of(handle))) {
-    *known = {device, primary};
+    *known = {device, primary, 1};
   }
 }
 
@@ -28,6 +28,12 @@ Ordinal Contexts::remove(Context handle) {
   m_known.erase(key_of(handle));
   __atomic_fetch_add(&g_era, 1, __ATOMIC_RELEASE);
   return device;
+}
+
+bool Contexts::change_users(Context handle, int change) {
+  const Lock lock(m_mutex);
+  Known* known = m_known.find(key_of(handle));
+  return known != nullptr && !known->primary && (known->users += change) == 0;
 }
 
 Context Contexts::primary(Ordinal device) {

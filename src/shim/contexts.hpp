@@ -21,6 +21,9 @@ public:
   // The device that it was on; k_no_device if it was not counted.
   Ordinal remove(Context handle);
 
+  // The deprecated use count, by which PyCUDA ends its contexts. True if no user is left.
+  bool change_users(Context handle, int change);
+
   Context primary(Ordinal device);
   Ordinal device_of(Context handle);
 
@@ -31,6 +34,7 @@ private:
   struct Known {
     Ordinal device;
     bool primary;
+    int users;
   };
 
   Mutex m_mutex;

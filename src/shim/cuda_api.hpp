@@ -111,6 +111,8 @@ constexpr int k_newest_known_version = 13050;
   X(cuCtxCreate_v2, cuCtxCreate, 3020, Context*, unsigned, Ordinal)                                \
   X(cuCtxCreate_v3, cuCtxCreate, 11040, Context*, Opaque*, int, unsigned, Ordinal)                 \
   X(cuCtxCreate_v4, cuCtxCreate, 12050, Context*, Opaque*, unsigned, Ordinal)                      \
+  X(cuCtxAttach, cuCtxAttach, 2000, Context*, unsigned)                                            \
+  X(cuCtxDetach, cuCtxDetach, 2000, Context)                                                       \
   X(cuCtxDestroy, cuCtxDestroy, 2000, Context)                                                     \
   X(cuCtxDestroy_v2, cuCtxDestroy, 4000, Context)                                                  \
                                                                                                    \
@@ -134,6 +136,8 @@ constexpr int k_newest_known_version = 13050;
   X(cuMemPoolCreate, cuMemPoolCreate, 11020, Pool*, const PoolProperties*)                         \
   X(cuMemPoolDestroy, cuMemPoolDestroy, 11020, Pool)                                               \
   X(cuMemPoolTrimTo, cuMemPoolTrimTo, 11020, Pool, size_t)                                         \
+  X(cuStreamEndCapture, cuStreamEndCapture, 10000, Stream, Graph*)                                 \
+  X(cuStreamEndCapture_ptsz, cuStreamEndCapture, 10000, Stream, Graph*)                            \
   X(cuStreamSynchronize, cuStreamSynchronize, 2000, Stream)                                        \
   X(cuStreamSynchronize_ptsz, cuStreamSynchronize, 7000, Stream)                                   \
   X(cuEventSynchronize, cuEventSynchronize, 2000, Event)                                           \

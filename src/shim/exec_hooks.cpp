@@ -40,8 +40,12 @@ Exec* g_execvpe;
 // Calls `start` with the environment that the child should have.
 template <typename Start>
 int start_child(Arguments environment, Start start) {
-  pass_seats_on();
   const ChildEnvironment child(environment);
+  if (child.leaves_seat()) {
+    keep_seats_back();
+  } else {
+    pass_seats_on();
+  }
   return start(child.build(alloca(child.space_needed() + 1)));
 }
 

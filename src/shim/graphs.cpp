@@ -16,6 +16,17 @@ Bytes footprint_after(Bytes now, Bytes most, Bytes added) {
 
 }  // namespace
 
+Graph capturing(Stream stream) {
+  int state = 0;
+  uint64_t id = 0;
+  Graph graph = nullptr;
+  const bool active = key_of(stream) > k_legacy_stream &&
+                      driver::cuStreamGetCaptureInfo_v2(stream, &state, &id, &graph, nullptr,
+                                                        nullptr) == k_success &&
+                      state == k_capture_active;
+  return active ? graph : nullptr;
+}
+
 Bytes Graphs::growth(Graph graph, Ordinal device, Bytes bytes) {
   const Lock lock(m_mutex);
   Footprint** known = m_footprints.find(key_of(graph));
@@ -61,6 +72,24 @@ void Graphs::record_free(Graph graph, Address address) {
     block->footprint->now[block->device] -= block->bytes;
     m_blocks.erase(address);
   }
+}
+
+void Graphs::record_capture(Graph graph, Stream stream) {
+  const Lock lock(m_mutex);
+  if (Footprint** known = m_footprints.find(key_of(graph))) {
+    (*known)->captured_from = stream;
+  }
+}
+
+Graph Graphs::find_abandoned() {
+  const Lock lock(m_mutex);
+  Graph abandoned = nullptr;
+  m_footprints.for_each([&](uint64_t key, const Footprint* footprint) {
+    if (footprint->captured_from != nullptr && key_of(capturing(footprint->captured_from)) != key) {
+      abandoned = reinterpret_cast<Graph>(key);
+    }
+  });
+  return abandoned;
 }
 
 void Graphs::record_instance(GraphExec instance, Graph graph) {

@@ -5,6 +5,9 @@
 
 namespace gpuseat::shim {
 
+// The graph that the stream is being captured into, if any.
+Graph capturing(Stream stream);
+
 // Memory of graphs. The driver takes it at a launch, where a refusal would come too late for a
 // program to recover, so a graph counts from when its nodes are added: for the most that they
 // hold at once, until the graph and its instance are both destroyed.
@@ -18,6 +21,10 @@ public:
   void record_allocation(Graph graph, Ordinal device, Bytes bytes, Address address,
                          Reservation& reservation);
   void record_free(Graph graph, Address address);
+  // `stream` is being captured into the graph; null once that has ended.
+  void record_capture(Graph graph, Stream stream);
+  // A graph whose capture has failed, and which the program will therefore never get to destroy.
+  Graph find_abandoned();
   void record_instance(GraphExec instance, Graph graph);
 
   // Takes a graph or an instance. Comes before the driver's destroy, which frees the handle.
@@ -31,6 +38,7 @@ private:
     Bytes now[k_most_devices];
     Bytes most[k_most_devices];
     int handles;
+    Stream captured_from;
   };
 
   struct Block {

@@ -24,6 +24,8 @@ struct Hold {
   dev_t device;
   ino_t inode;
   size_t size;
+  uint64_t parent;
+  int descriptor;  // where it was put; the program may have closed it since
 };
 
 Hold g_holds[k_deepest_nesting];
@@ -39,6 +41,9 @@ bool is_seat(int descriptor, const Hold& hold) {
 }
 
 int find_descriptor(const Hold& hold) {
+  if (hold.descriptor > 0 && is_seat(hold.descriptor, hold)) {
+    return hold.descriptor;
+  }
   for (int i = 0; i < k_descriptors_searched; ++i) {
     if (is_seat(layout::k_first_descriptor + i, hold)) {
       return layout::k_first_descriptor + i;
@@ -51,6 +56,10 @@ int find_descriptor(const Hold& hold) {
 int make_inheritable(int file, int old_descriptor) {
   const int moved = old_descriptor >= 0 ? dup2(file, old_descriptor)
                                         : fcntl(file, F_DUPFD, layout::k_first_descriptor);
+  if (moved < 0 && file > STDERR_FILENO) {  // the limit on descriptors is lower than that
+    fcntl(file, F_SETFD, 0);
+    return file;
+  }
   close(file);
   return moved;
 }
@@ -67,25 +76,36 @@ int lock_seat(uint64_t id) {
   return file;
 }
 
+// Read, not touched through a mapping: a page fault costs more, in every process of the job.
+bool inspect(int file, Hold& hold) {
+  struct stat status {};
+  layout::Header header{};
+  if (fstat(file, &status) != 0 || pread(file, &header, sizeof header, 0) != sizeof header ||
+      !layout::is_sound(header)) {
+    return false;
+  }
+  hold = {hold.id, status.st_dev, status.st_ino, layout::file_size(header), header.parent, -1};
+  return hold.size <= static_cast<size_t>(status.st_size);
+}
+
 // Replaces whatever hold was inherited by one that names this process.
 bool take(Hold& hold, const layout::Header*& header) {
   const int file = lock_seat(hold.id);
   if (file < 0) {
     return false;
   }
-  struct stat status {};
-  fstat(file, &status);
-  const auto size = static_cast<size_t>(status.st_size);
-  void* mapping = mmap(const_cast<layout::Header*>(header), header != nullptr ? hold.size : size,
-                       PROT_READ, MAP_SHARED | (header != nullptr ? MAP_FIXED : 0), file, 0);
+  const bool is_new = header == nullptr;
+  void* mapping = !is_new || inspect(file, hold)
+                      ? mmap(const_cast<layout::Header*>(header), hold.size, PROT_READ,
+                             MAP_SHARED | (is_new ? 0 : MAP_FIXED), file, 0)
+                      : MAP_FAILED;
   if (mapping == MAP_FAILED) {
     close(file);
     return false;
   }
   header = static_cast<const layout::Header*>(mapping);
-  hold = {hold.id, status.st_dev, status.st_ino, hold.size != 0 ? hold.size : size};
   const int inherited = find_descriptor(hold);
-  make_inheritable(file, inherited != file ? inherited : -1);
+  hold.descriptor = make_inheritable(file, inherited != file ? inherited : -1);
   return true;
 }
 
@@ -136,18 +156,20 @@ void join_seats() {
   for (uint64_t id = strtoull(seat, nullptr, 16); id != 0 && g_hold_count < k_deepest_nesting;) {
     Hold& hold = g_holds[g_hold_count];
     hold.id = id;
-    // Read, not touched through the mapping: a page fault costs more, in every process of the job.
-    layout::Header header{};
-    if (!take(hold, g_headers[g_hold_count]) ||
-        pread(find_descriptor(hold), &header, sizeof header, 0) != sizeof header ||
-        !layout::is_sound(header) || layout::file_size(header) > hold.size) {
+    if (!take(hold, g_headers[g_hold_count])) {
       break;
     }
     ++g_hold_count;
-    id = header.parent;
+    id = hold.parent;
   }
   if (g_hold_count > 0) {
     pthread_atfork(nullptr, nullptr, rejoin_after_fork);
+  }
+}
+
+void keep_seats_back() {
+  for (int i = 0; i < g_hold_count; ++i) {
+    fcntl(find_descriptor(g_holds[i]), F_SETFD, FD_CLOEXEC);
   }
 }
 

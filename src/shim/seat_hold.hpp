@@ -35,4 +35,7 @@ struct Holds {
 // Changes no memory, so it is safe after vfork.
 Holds pass_seats_on();
 
+// The opposite, for a child that leaves the seat.
+void keep_seats_back();
+
 }  // namespace gpuseat::shim

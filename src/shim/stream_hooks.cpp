@@ -9,18 +9,6 @@ Stream per_thread(Stream stream) {
   return stream != nullptr ? stream : reinterpret_cast<Stream>(k_per_thread_stream);
 }
 
-// The graph that the stream is being captured into, if any.
-Graph capturing(Stream stream) {
-  int state = 0;
-  uint64_t id = 0;
-  Graph graph = nullptr;
-  const bool active = key_of(stream) > k_legacy_stream &&
-                      driver::cuStreamGetCaptureInfo_v2(stream, &state, &id, &graph, nullptr,
-                                                        nullptr) == k_success &&
-                      state == k_capture_active;
-  return active ? graph : nullptr;
-}
-
 Pool current_pool(Books& open, Stream stream) {
   const CurrentContext current = open.contexts.current(open.meter);
   Ordinal device = current.device;
@@ -63,7 +51,9 @@ Status count_pooled(const Address* address, Bytes bytes, Pool handle, Stream str
     return allocate();
   }
   if (const Graph graph = capturing(stream)) {
-    return open->add_to_graph(graph, pool->device, bytes, address, allocate);
+    const Status status = open->add_to_graph(graph, pool->device, bytes, address, allocate);
+    open->graphs.record_capture(graph, stream);
+    return status;
   }
   Reservation reservation = reserve_growth(*open, pool->device, bytes, stream);
   const Status status = reservation ? allocate() : k_out_of_memory;
@@ -88,6 +78,20 @@ Status count_free(Address address, Stream stream, Free free) {
     return status;
   }
   return open->release(open->memory, address, free);
+}
+
+Status after_capture(Status status, const Graph* graph) {
+  Books* open = books();
+  if (open == nullptr || !open->graphs.in_use()) {
+    return status;
+  }
+  if (status == k_success && graph != nullptr) {
+    open->graphs.record_capture(*graph, nullptr);
+  }
+  while (const Graph abandoned = status != k_success ? open->graphs.find_abandoned() : nullptr) {
+    open->graphs.forget(abandoned, open->meter);
+  }
+  return status;
 }
 
 Status then_recount(Status status) {
@@ -150,6 +154,14 @@ Status cuMemPoolTrimTo(Pool pool, size_t kept) {
 
 Status cuDeviceGraphMemTrim(Ordinal device) {
   return then_recount(driver::cuDeviceGraphMemTrim(device));
+}
+
+Status cuStreamEndCapture(Stream stream, Graph* graph) {
+  return after_capture(driver::cuStreamEndCapture(stream, graph), graph);
+}
+
+Status cuStreamEndCapture_ptsz(Stream stream, Graph* graph) {
+  return after_capture(driver::cuStreamEndCapture_ptsz(stream, graph), graph);
 }
 
 Status cuStreamSynchronize(Stream stream) {

@@ -20,8 +20,13 @@ if TYPE_CHECKING:
 TENSORFLOW_RESERVE = "TF_DEVICE_MIN_SYS_MEMORY_IN_MB"
 
 
+def seat_value(name: str) -> "str | None":
+    """A process that has left its seat still has the seat's other variables."""
+    return os.environ.get("GPUSEAT_SEAT") and os.environ.get(name)
+
+
 def size_jax(module: "ModuleType") -> None:
-    fraction = os.environ.get("GPUSEAT_JAX_FRACTION")
+    fraction = seat_value("GPUSEAT_JAX_FRACTION")
     generate = getattr(module, "generate_pjrt_gpu_plugin_options", None)
     if fraction and generate:
 
@@ -39,7 +44,7 @@ def size_tensorflow(class_name: str) -> "Callable[[ModuleType], None]":
     def prepare(module: "ModuleType") -> None:
         import functools
 
-        reserve = os.environ.get("GPUSEAT_TENSORFLOW_RESERVE_MIB")
+        reserve = seat_value("GPUSEAT_TENSORFLOW_RESERVE_MIB")
         owner: Any = getattr(module, class_name, None)
         if not reserve or owner is None:
             return

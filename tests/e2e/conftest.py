@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from lab import BUILD, Lab, cards
+from lab import BUILD, PROGRAMS, Lab, cards, nvidia_headers
 
 
 @pytest.fixture(scope="session")
@@ -26,6 +26,18 @@ def prefix(shared_directory):
         shutil.copytree(BUILD / part, moved / part, symlinks=True, dirs_exist_ok=True)
     subprocess.run(["chmod", "-R", "a+rX", moved], check=True)
     return moved
+
+
+@pytest.fixture(scope="session")
+def compile_c(prefix, shared_directory):
+    def build(source, name, *flags):
+        output = shared_directory / name
+        if not output.exists():
+            command = ["gcc", "-isystem", nvidia_headers(), PROGRAMS / source, "-o", output]
+            subprocess.run([*command, f"-L{prefix}/lib/gpuseat-sim", *flags], check=True)
+        return output
+
+    return build
 
 
 @pytest.fixture

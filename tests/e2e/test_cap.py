@@ -9,25 +9,13 @@ import textwrap
 import time
 
 import pytest
-from lab import GIB, MIB, REPOSITORY, assert_refused, cards, eventually, nvidia_headers
+from lab import GIB, MIB, PROGRAMS, REPOSITORY, assert_refused, cards, eventually, nvidia_headers
 
-PROGRAMS = REPOSITORY / "tests" / "programs"
 CONTEXT = 704
 ROOM = 2048 - CONTEXT
 ENTRIES = """plain pitched managed small array array_3d mipmap async async_ptsz pool pool_ptsz graph
-    graph_node graph_node_v2 capture mapped retained context context_v3 context_v4""".split()  # noqa: SIM905
-
-
-@pytest.fixture(scope="session")
-def compile_c(prefix, shared_directory):
-    def build(source, name, *flags):
-        output = shared_directory / name
-        if not output.exists():
-            command = ["gcc", "-isystem", nvidia_headers(), PROGRAMS / source, "-o", output]
-            subprocess.run([*command, f"-L{prefix}/lib/gpuseat-sim", *flags], check=True)
-        return output
-
-    return build
+    graph_node graph_node_v2 capture mapped retained context context_v3 context_v4
+    detached""".split()  # noqa: SIM905
 
 
 @pytest.fixture
@@ -63,7 +51,7 @@ class Console:
 def test_every_entry_point_on_every_route(card, compile_c, route, entry):
     result = card.gpuseat("run", "-m", "2G", *entry_points(compile_c, route), entry)
     assert result.returncode == 0, result.stderr
-    pieces = ROOM // (CONTEXT if "context" in entry else 64)
+    pieces = ROOM // (CONTEXT if entry.startswith(("context", "detached")) else 64)
     # A small allocation is refused as soon as a whole page would be.
     assert int(result.stdout.split()[0]) in (pieces, pieces - (entry == "small"))
     assert result.stdout.split()[1:] == [str(n) for n in (ROOM // 64, ROOM, 2048, 2048)]
@@ -335,3 +323,34 @@ def test_the_python_hook_runs_the_users_own_and_leaves_no_trace(card):
         == card.call(*command, env=env).stdout
     )
     assert card.gpuseat("run", "-m", "2G", sys.executable, "-c", "pass").stderr == ""
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "ulimit -n 48; exec",
+        'for n in $(seq 40 90); do eval "exec $n</dev/null"; done; exec',
+    ],
+    ids=["few descriptors", "many descriptors"],
+)
+def test_the_cap_does_not_depend_on_descriptor_numbers(card, setting):
+    command = ["gpuseat", "run", "-m", "2G", *script("print(Gpu().fill())")]
+    assert int(card.call("bash", "-c", f'{setting} "$@"', "bash", *command).stdout) == ROOM
+
+
+def test_naming_another_ledger_does_not_lift_the_cap(card):
+    inner = ["gpuseat", "run", "--dir", "other", *script("print(Gpu().fill())")]
+    assert int(card.gpuseat("run", "-m", "2G", *inner).stdout) == ROOM
+
+
+def test_a_child_without_a_mask_is_given_the_seats(server):
+    unset = ["env", "-u", "CUDA_VISIBLE_DEVICES", "printenv", "CUDA_VISIBLE_DEVICES"]
+    mask = server.gpuseat("run", "-d", "5", *unset).stdout.strip()
+    assert mask == server.simulated_use()[5]["uuid"]
+
+
+def test_workers_numbered_from_0_get_different_cards(server):
+    worker = script("print(*Gpu().visible_uuids())")
+    launcher = 'for n in 0 1 2 3; do CUDA_VISIBLE_DEVICES=$n "$@"; done'
+    result = server.gpuseat("run", "-n4", "--exclude=0,1,6,7", "sh", "-c", launcher, "sh", *worker)
+    assert len(set(result.stdout.split())) == 4

@@ -83,3 +83,16 @@ def test_help_and_manual_cover_every_setting(server):
     assert flags <= set(re.findall(r"--[a-z-]+", help_text))
     assert flags <= set(re.findall(r"--[a-z-]+", manual))
     assert max(map(len, help_text.splitlines())) <= 80
+
+
+def test_a_mistyped_variable_gets_a_warning(server):
+    result = server.gpuseat("run", "true", env={"GPUSEAT_MEMROY": "8G", "GPUSEAT_FUTURE": "1"})
+    assert result.stderr == "gpuseat: ignoring GPUSEAT_MEMROY; did you mean GPUSEAT_MEMORY?\n"
+
+
+def test_a_ledger_in_a_file_is_a_full_path(server):
+    unset = {"GPUSEAT_DIR": None}
+    server.config.write_text('dir = "~/seats"')
+    assert server.json("status", env=unset)["ledger"] == str(server.directory / "seats")
+    server.config.write_text('dir = "seats"')
+    assert_refused(server.gpuseat("status", env=unset), "config.toml:1", "full path")

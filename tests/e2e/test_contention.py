@@ -106,3 +106,11 @@ def test_a_storm_of_jobs_kills_and_stops_overfills_no_card(make_lab, users):
     for options in users:
         lab.mask(**options)
     assert len(list(lab.ledger.iterdir())) == len(users)
+
+
+def test_a_seat_published_between_two_steps_of_a_look_is_seen(single, compile_c):
+    slow = compile_c("slow_locks.c", "slow_locks.so", "-shared", "-fPIC")
+    jobs = [single.start("--timeout", "0", env={"LD_PRELOAD": slow, "DAWDLE": "publish"})]
+    eventually(lambda: list(single.ledger.glob("seat-*")))
+    jobs.append(single.start("--timeout", "0", env={"LD_PRELOAD": slow, "DAWDLE": "look"}))
+    assert sorted(job.line() for job in jobs) == ["", "0"]

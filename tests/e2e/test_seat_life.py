@@ -163,3 +163,9 @@ def test_without_its_shim_a_job_runs_and_is_told(single):
     program = shutil.copy(single.prefix / "bin" / "gpuseat", single.directory / "bin")
     result = single.call(program, "run", *PRINT_MASK)
     assert result.stdout == "0\n" and "is missing" in result.stderr
+
+
+def test_a_child_that_leaves_the_seat_does_not_keep_it(single):
+    leave = "env -u CUDA_VISIBLE_DEVICES GPUSEAT_SEAT= gpuseat run --timeout 20s"
+    result = single.gpuseat("run", "-m", "2G", "sh", "-c", f"{leave} env &")
+    assert {"CUDA_VISIBLE_DEVICES=0", "GPUSEAT_JAX_FRACTION="} <= set(result.stdout.split())

@@ -140,9 +140,20 @@ static CUresult take_pooled(Piece* piece) {
   return status;
 }
 
+// Its graph is never handed out, so nothing of it may stay counted.
+static void spoil_a_capture(void) {
+  CUdeviceptr address = 0;
+  CUgraph graph = NULL;
+  MUST(AT(10010, cuStreamBeginCapture_v2)(g_stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  AT(11020, cuMemAllocAsync)(&address, k_piece, g_stream);
+  AT(2000, cuStreamSynchronize)(g_stream);
+  MUST(AT(10000, cuStreamEndCapture)(g_stream, &graph) ^ CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+}
+
 static CUresult add_allocation_node(CUgraph* graph, Piece* piece) {
   CUgraphNode node = NULL;
   if (is("capture")) {
+    spoil_a_capture();
     MUST(AT(10010, cuStreamBeginCapture_v2)(g_stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
     CUresult status = AT(11020, cuMemAllocAsync)(&piece->address, k_piece, g_stream);
     if (status == CUDA_SUCCESS) {  // the second takes the place of the first
@@ -205,13 +216,20 @@ static void give_mapped(Piece* piece) {
 
 static CUresult take_context(Piece* piece) {
   CUcontext* context = (CUcontext*)&piece->handle;
-  return is("context")      ? AT(3020, cuCtxCreate_v2)(context, 0, 0)
-         : is("context_v3") ? AT(11040, cuCtxCreate_v3)(context, NULL, 0, 0, 0)
-                            : AT(12050, cuCtxCreate_v4)(context, NULL, 0, 0);
+  return is("context") || is("detached") ? AT(3020, cuCtxCreate_v2)(context, 0, 0)
+         : is("context_v3")              ? AT(11040, cuCtxCreate_v3)(context, NULL, 0, 0, 0)
+                                         : AT(12050, cuCtxCreate_v4)(context, NULL, 0, 0);
 }
 
 static void give_context(Piece* piece) {
-  MUST(AT(4000, cuCtxDestroy_v2)(piece->handle));
+  if (!is("detached")) {
+    MUST(AT(4000, cuCtxDestroy_v2)(piece->handle));
+    return;
+  }
+  MUST(AT(4000, cuCtxSetCurrent)(piece->handle));
+  MUST(AT(2000, cuCtxAttach)((CUcontext*)&piece->handle, 0));
+  MUST(AT(2000, cuCtxDetach)(piece->handle));
+  MUST(AT(2000, cuCtxDetach)(piece->handle));
 }
 
 static const struct {
@@ -226,7 +244,7 @@ static const struct {
     {" pool pool_ptsz ", take_pooled, give_plain},
     {" graph graph_node graph_node_v2 capture ", take_graph, give_plain},
     {" mapped retained ", take_mapped, give_mapped},
-    {" context context_v3 context_v4 ", take_context, give_context},
+    {" context context_v3 context_v4 detached ", take_context, give_context},
 };
 
 static int fill_and_empty(const char* entry) {
