@@ -22,19 +22,24 @@ std::string describe_owner(const Record& record) {
   return fmt::format("{} (pid {})", user_name(record.uid), record.pid);
 }
 
+// A user with many seats is only named, so that all of their cards make one group.
 std::string describe_seats(const Survey& survey, DeviceId id) {
+  constexpr size_t k_most_seats_with_pids = 2;
   const std::vector<Seat>& seats = survey.contents().seats;
   std::vector<std::string> names;
   for (const uid_t uid : survey.board()[id].users) {
-    std::vector<const Seat*> own;
+    size_t own = 0;
+    std::vector<std::string> here;
     for (const Seat& seat : seats) {
       if (seat.uid == uid && scope_of(seat, seats) == survey.verdict().ticket->parent &&
+          ++own <= k_most_seats_with_pids &&
           seat.share_of(survey.board().machine().devices[id].uuid) != nullptr) {
-        own.push_back(&seat);
+        here.push_back(describe_owner(seat));
       }
     }
-    names.push_back(own.size() == 1 ? describe_owner(*own[0])
-                                    : fmt::format("{} ({} seats)", user_name(uid), own.size()));
+    names.push_back(own <= k_most_seats_with_pids
+                        ? join(here, " and ")
+                        : fmt::format("{} ({} seats)", user_name(uid), own));
   }
   return "held by " + join(names, " and ");
 }

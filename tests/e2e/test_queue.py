@@ -153,3 +153,9 @@ def test_quiet_says_nothing_while_it_waits(single):
     eventually(single.waiting)
     holder.finish()
     assert job.communicate() == ("", "")
+
+
+def test_a_user_with_many_seats_is_named_once(server):
+    for _ in range(8):
+        server.occupy(user=USER_A)
+    assert server.enqueue().report.endswith(f"GPU 0,1,2,3,4,5,6,7 held by {USER_A} (8 seats)\n")
