@@ -55,7 +55,10 @@ add_library(gpuseat_core STATIC
   cli/help.cpp
   cli/hold.cpp
   cli/json.cpp
+  cli/kernel_install.cpp
+  cli/kernel_start.cpp
   cli/output.cpp
+  cli/owner.cpp
   cli/run.cpp
   cli/seating.cpp
   cli/status.cpp
@@ -90,6 +93,8 @@ add_library(gpuseat_core STATIC
   probe/topology.cpp
   probe/visibility.cpp)
 target_include_directories(gpuseat_core PUBLIC .)
+# The shared library reuses these objects. With hidden symbols that costs the program nothing.
+set_target_properties(gpuseat_core PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 # {fmt}'s headers without its header-only switch: core/format.cpp compiles the rest once.
 target_include_directories(gpuseat_core SYSTEM PUBLIC
   $<TARGET_PROPERTY:dep_fmt,INTERFACE_INCLUDE_DIRECTORIES>)
@@ -116,6 +121,8 @@ else()
   target_link_options(gpuseat PRIVATE
     -static-libstdc++ -static-libgcc -Wl,--as-needed -Wl,--gc-sections)
 endif()
+
+add_subdirectory(api)
 
 install(TARGETS gpuseat RUNTIME DESTINATION bin)
 install(TARGETS gpuseat_shim LIBRARY DESTINATION ${shim_directory})

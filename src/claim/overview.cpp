@@ -11,7 +11,7 @@ namespace {
 void describe_use(Overview::SeatRow& row, const Seat& seat, const Device& device,
                   Duration idle_after) {
   using enum Overview::Activity;
-  const Usage* usage = seat.usage_of(device.uuid);
+  const Usage* usage = seat.owner_uncounted ? nullptr : seat.usage_of(device.uuid);
   if (usage == nullptr || usage->peak == 0) {
     // A job that the shim does not reach may be behind memory that nobody accounts for.
     row.used = measured_use(seat, device);

@@ -15,6 +15,7 @@ struct Flag {
   char letter;
   int argument;  // as getopt_long wants it
   const Setting* setting;
+  const CommandOption* own = nullptr;
 };
 
 std::vector<Flag> flags_of(const Command& command) {
@@ -26,6 +27,10 @@ std::vector<Flag> flags_of(const Command& command) {
   }
   if ((command.takes & Command::k_watch) != 0) {
     flags.push_back({"watch", 'w', optional_argument, nullptr});
+  }
+  for (const CommandOption& own : command.options) {
+    flags.push_back({std::string(own.name), 0,
+                     own.value_name.empty() ? no_argument : required_argument, nullptr, &own});
   }
   for (const Setting& setting : setting_table()) {
     if (command.accepts(setting)) {
@@ -81,6 +86,8 @@ void apply(const Flag& flag, const char* value, Invocation& invocation) {
   if (flag.setting != nullptr) {
     invocation.settings.set(*flag.setting,
                             {value != nullptr ? value : "true", Source::flag, "--" + flag.name});
+  } else if (flag.own != nullptr) {
+    invocation.options.emplace_back(flag.name, value != nullptr ? value : "");
   } else if (flag.name == "watch") {
     invocation.watch = parse_interval(value);
   } else {
@@ -117,8 +124,10 @@ Invocation parse_arguments(const Command& command, int argc, char** argv) {
       refuse_flag(command, flags, word);
     }
     if (result == ':' || (optarg != nullptr && std::string_view(optarg).starts_with("--"))) {
-      throw Error("--{0} needs a value; write --{0} {1}", flag->name,
-                  flag->setting != nullptr ? flag->setting->value_name : "DURATION");
+      throw RequestError("--{0} needs a value; write --{0} {1}", flag->name,
+                         flag->setting != nullptr ? flag->setting->value_name
+                         : flag->own != nullptr   ? flag->own->value_name
+                                                  : "DURATION");
     }
     apply(*flag, optarg, invocation);
   }

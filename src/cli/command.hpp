@@ -17,7 +17,17 @@ struct Invocation {
   bool help = false;
   bool json = false;
   std::optional<Duration> watch;
-  char** program = nullptr;  // the user's command, null-terminated
+  char** program = nullptr;                                  // the user's command, null-terminated
+  std::vector<std::pair<std::string, std::string>> options;  // the command's own, as given
+
+  std::optional<std::string> option(std::string_view name) const;
+};
+
+// A flag of one command that is not a setting.
+struct CommandOption {
+  std::string_view name;
+  std::string_view value_name;  // empty for a switch
+  std::string_view help;
 };
 
 struct Command {
@@ -31,6 +41,7 @@ struct Command {
   std::string_view examples;
   unsigned takes;
   int (*execute)(const Invocation&);
+  std::span<const CommandOption> options{};
 
   bool accepts(const Setting& setting) const {
     return setting.group == Setting::Group::lab || (takes & k_job_settings) != 0;
@@ -42,6 +53,8 @@ std::span<const Command> commands();
 int run_command(const Invocation& invocation);
 int env_command(const Invocation& invocation);
 int hold_command(const Invocation& invocation);
+int kernel_install_command(const Invocation& invocation);
+int kernel_start_command(const Invocation& invocation);
 int status_command(const Invocation& invocation);
 int config_command(const Invocation& invocation);
 

@@ -47,7 +47,7 @@ std::string general_help() {
       "gpuseat gives every job its own GPU, fairly.\n\n"
       "Usage: gpuseat [COMMAND] [options]\n\nCommands:\n";
   for (const Command& command : commands()) {
-    text += fmt::format("  {:8}{}\n", command.name, command.summary);
+    text += fmt::format("  {:16}{}\n", command.name, command.summary);
   }
   return text +
          "\nExample:\n  gpuseat run -- python train.py\n\n"
@@ -59,6 +59,9 @@ std::string command_help(const Command& command) {
       "Usage: gpuseat {} [options]{}\n\n{}\n\nOptions:\n", command.name,
       (command.takes & Command::k_program) != 0 ? " [--] COMMAND..." : "", command.summary);
   text += setting_rows(command, Setting::Group::job);
+  for (const CommandOption& own : command.options) {
+    text += row(0, fmt::format("{} {}", own.name, own.value_name), own.help);
+  }
   if ((command.takes & Command::k_watch) != 0) {
     text += row('w', "watch[=DURATION]", "Show it again every second, or every DURATION.");
   }

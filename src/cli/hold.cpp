@@ -7,6 +7,7 @@
 #include "cli/command.hpp"
 #include "cli/json.hpp"
 #include "cli/output.hpp"
+#include "cli/owner.hpp"
 
 namespace gpuseat::cli {
 namespace {
@@ -21,17 +22,27 @@ void wait_for_end_of_input() {
   } while (length > 0 || (length < 0 && (errno == EINTR || errno == EAGAIN)));
 }
 
+// Not for input to end: the owner's forked children would keep a pipe open, and exec close it.
+void wait_for_signal() {
+  for (;;) {
+    pause();
+  }
+}
+
 }  // namespace
 
 int hold_command(const Invocation& invocation) {
-  Seating seating(invocation.settings.request(), Seating::Mode::claim);
+  const auto owner = invocation.option("owner");
+  const Occupant occupant{.process = owner ? follow_owner(*owner) : 0,
+                          .limits_its_frameworks = invocation.option("framework-cap").has_value()};
+  Seating seating(invocation.settings.request(), Seating::Mode::claim, occupant);
   const std::string description = seating_json(seating);
   seating.close_driver();
   print(description);
   Claim* claim = seating.claim();
   const File guard =
       claim != nullptr ? claim->publication->directory().guard_from_cleaner() : File();
-  wait_for_end_of_input();
+  owner ? wait_for_signal() : wait_for_end_of_input();
   if (claim != nullptr) {
     // Processes that were started with the printed environment keep the seat until they end.
     claim->publication->leave();

@@ -2,7 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/text.hpp"
 #include "ledger/codec.hpp"
+#include "prepare/frameworks.hpp"
 
 namespace gpuseat::cli {
 namespace {
@@ -76,6 +78,8 @@ Json gpu_json(const Overview::Gpu& gpu) {
   Json json = device_json(device);
   json.update(
       {{"memory_used", device.total != 0 ? Json(device.used) : Json()},
+       {"memory_free",
+        device.total != 0 ? Json(saturating_subtract(device.capacity(), device.used)) : Json()},
        {"memory_outside", device.total != 0 ? Json(gpu.outside) : Json()},
        {"utilisation", or_null(device.utilisation)},
        {"usable", device.usable() && !gpu.excluded},
@@ -116,7 +120,9 @@ std::string seating_json(Seating& seating) {
   }
   for (const Device& device : seating.describe_devices()) {
     Json gpu = device_json(device);
-    gpu["memory"] = unless_empty(claim->seat.share_of(device.uuid)->bytes);
+    const Bytes slice = claim->seat.share_of(device.uuid)->bytes;
+    gpu["memory"] = unless_empty(slice);
+    gpu["framework_memory"] = slice != 0 ? Json(framework_allowance(claim->seat, slice)) : Json();
     json["gpus"].push_back(std::move(gpu));
   }
   return as_line(json);
@@ -143,6 +149,23 @@ std::string settings_json(const Settings& settings) {
                                        {"origin", value.origin}};
   }
   return as_line({{"settings", json}});
+}
+
+std::string error_json(const Error& error) {
+  const char* kind = dynamic_cast<const RequestError*>(&error) != nullptr   ? "request"
+                     : dynamic_cast<const NoGpuError*>(&error) != nullptr   ? "no_gpu"
+                     : dynamic_cast<const TimeoutError*>(&error) != nullptr ? "timeout"
+                                                                            : "other";
+  return as_line({{"error", {{"kind", kind}, {"message", printable(error.what())}}}});
+}
+
+std::string kernel_spec_json(const std::string& display_name,
+                             const std::vector<std::string>& argv) {
+  const Json spec{{"argv", argv},
+                  {"display_name", display_name},
+                  {"language", "python"},
+                  {"metadata", {{"debugger", true}}}};
+  return spec.dump(1, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace gpuseat::cli

@@ -52,7 +52,7 @@ int run_command(const Invocation& invocation) {
   }
   const std::string program = invocation.program[0];
   try {
-    Seating seating(request, Seating::Mode::claim, program.c_str());
+    Seating seating(request, Seating::Mode::claim, {.program = program.c_str()});
     become(invocation.program, seating);
   } catch (const CannotExecute& failure) {
     const bool missing = failure.error == ENOENT;

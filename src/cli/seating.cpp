@@ -39,22 +39,31 @@ void leave_line_on_signals(const std::string& ticket_path) {
 
 }  // namespace
 
-Seating::Seating(const Request& request, Mode mode, const char* program) {
+Seating::Seating(const Request& request, Mode mode, const Occupant& occupant) {
   ClaimListener listener{.ticket_changed = [&](const std::string& path) {
     leave_line_on_signals(path);
     // So that a typo shows at once, and not after hours in line.
-    if (program != nullptr && !find_program(program)) {
+    if (occupant.program != nullptr && !find_program(occupant.program)) {
       throw CannotExecute{ENOENT};
     }
   }};
   if (!request.quiet) {
     listener.notice = say;
   }
+  seat(request, mode, occupant, listener);
+}
+
+Seating::Seating(const Request& request, const ClaimListener& listener) {
+  seat(request, Mode::claim, {.process = getpid(), .is_library_user = true}, listener);
+}
+
+void Seating::seat(const Request& request, Mode mode, const Occupant& occupant,
+                   const ClaimListener& listener) {
   try {
     if (!request.cpu) {
       m_probe.emplace();
       m_ledger.emplace(request.ledger_directory);
-      mode == Mode::claim ? take_seat(request, program, listener) : preview(request, listener);
+      mode == Mode::claim ? take_seat(request, occupant, listener) : preview(request, listener);
       return;
     }
   } catch (const NoGpuError& error) {
@@ -74,15 +83,21 @@ void Seating::preview(const Request& request, const ClaimListener& listener) {
   }
 }
 
-void Seating::take_seat(const Request& request, const char* program,
+void Seating::take_seat(const Request& request, const Occupant& occupant,
                         const ClaimListener& listener) {
-  const Preload preload = find_preload();
+  const char* program = occupant.program;
+  const Preload preload = occupant.is_library_user
+                              ? Preload{.problem = "that takes 'gpuseat run --memory'"}
+                              : find_preload();
   const bool may_be_slice = request.memory || environment_value(layout::k_seat_variable);
   std::string uncapped = preload.problem;
   if (uncapped.empty() && may_be_slice && program != nullptr) {
     uncapped = why_preload_misses(program);
   }
-  const Cap cap = uncapped.empty() && program != nullptr ? Cap::hard : Cap::none;
+  const Cap cap = occupant.limits_its_frameworks           ? Cap::framework
+                  : uncapped.empty() && program != nullptr ? Cap::hard
+                                                           : Cap::none;
+  m_ledger->act_for(occupant.process);
   m_claim.emplace(claim_seat(request, cap, *m_probe, *m_ledger, listener));
   const Seat& seat = m_claim->seat;
 
@@ -93,7 +108,7 @@ void Seating::take_seat(const Request& request, const char* program,
     size_frameworks(m_environment, seat, preload.directory);
   }
   if (!seat.is_slice()) {
-    if (!preload.problem.empty()) {
+    if (!preload.problem.empty() && !occupant.is_library_user) {
       listener.notice("workers that outlive the job will not keep its seat: " + preload.problem);
     }
     return;

@@ -8,14 +8,24 @@ struct CannotExecute {
   int error;
 };
 
+// Whom a seat is for, as far as that is known.
+struct Occupant {
+  const char* program = nullptr;  // one that is about to start in it
+  pid_t process = 0;              // or one that is already running, and cannot load the shim
+  bool limits_its_frameworks = false;
+  bool is_library_user = false;  // this very process, which is not the gpuseat program
+};
+
 // What run, env and hold have in common: from a request to the job's environment.
 class Seating {
 public:
   enum class Mode { preview, claim };
 
-  // `program` is the one that will run in the seat, if that is known. Throws CannotExecute
-  // instead of waiting for one that does not exist.
-  Seating(const Request& request, Mode mode, const char* program = nullptr);
+  // Throws CannotExecute instead of waiting for a program that does not exist.
+  Seating(const Request& request, Mode mode, const Occupant& occupant = {});
+
+  // For the library: it prints nothing, and leaves signals alone.
+  Seating(const Request& request, const ClaimListener& listener);
 
   const Environment& environment() const { return m_environment; }
 
@@ -28,8 +38,10 @@ public:
   void close_driver() { m_probe.reset(); }
 
 private:
+  void seat(const Request& request, Mode mode, const Occupant& occupant,
+            const ClaimListener& listener);
   void preview(const Request& request, const ClaimListener& listener);
-  void take_seat(const Request& request, const char* program, const ClaimListener& listener);
+  void take_seat(const Request& request, const Occupant& occupant, const ClaimListener& listener);
 
   std::optional<Probe> m_probe;
   std::optional<Ledger> m_ledger;

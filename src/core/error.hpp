@@ -15,6 +15,12 @@ public:
       : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)) {}
 };
 
+// A setting is wrong, or asks for what this machine can never give.
+class RequestError : public Error {
+public:
+  using Error::Error;
+};
+
 // The machine offers this process no usable GPU at all: the one case that --or-cpu covers.
 class NoGpuError : public Error {
 public:

@@ -41,8 +41,8 @@ void Settings::set(const Setting& setting, SettingValue value) {
       setting.apply(scratch, value);
     }
   } catch (const Error& error) {
-    throw from_file ? Error("{}: {}: {}", value.origin, setting.name, error.what())
-                    : Error("{}: {}", value.origin, error.what());
+    throw from_file ? RequestError("{}: {}: {}", value.origin, setting.name, error.what())
+                    : RequestError("{}: {}", value.origin, error.what());
   }
   SettingValue& current = m_values[position_of(setting)];
   if (value.source >= current.source) {
@@ -74,8 +74,8 @@ Request Settings::request() const {
     }
     const SettingValue cpu = value_of("cpu");
     if (value_of(name).source == cpu.source) {
-      throw Error("{} hides all GPUs, but {} asks for one; drop either, or use --or-cpu",
-                  cpu.origin, value_of(name).origin);
+      throw RequestError("{} hides all GPUs, but {} asks for one; drop either, or use --or-cpu",
+                         cpu.origin, value_of(name).origin);
     }
     request.cpu = cpu.source > value_of(name).source;
   }

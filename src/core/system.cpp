@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <cstdlib>
 #include <map>
 
@@ -45,6 +46,12 @@ std::optional<std::string> read_file(const std::string& path, size_t limit) {
 
 bool file_exists(const std::string& path) {
   return access(path.c_str(), F_OK) == 0;
+}
+
+std::string read_link(const std::string& path) {
+  char target[PATH_MAX];
+  return {target,
+          static_cast<size_t>(std::max<ssize_t>(readlink(path.c_str(), target, PATH_MAX), 0))};
 }
 
 bool write_all(int descriptor, std::string_view text) {

@@ -34,6 +34,9 @@ std::optional<std::string> read_file(const std::string& path, size_t limit);
 
 bool file_exists(const std::string& path);
 
+// Where a symbolic link points; empty if `path` is not one.
+std::string read_link(const std::string& path);
+
 // False, with errno set, unless all of `text` was written.
 bool write_all(int descriptor, std::string_view text);
 

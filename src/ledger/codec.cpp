@@ -91,6 +91,7 @@ std::string encode(const Seat& seat) {
   header.progress.confirmed = seat.confirmed ? 1 : 0;
   header.flags = (seat.exclusive ? layout::k_exclusive : 0) |
                  (seat.mask_has_indices ? layout::k_mask_has_indices : 0) |
+                 (seat.owner_uncounted ? layout::k_owner_uncounted : 0) |
                  (seat.cap == Cap::hard ? layout::k_hard_cap : 0) |
                  (seat.cap == Cap::framework ? layout::k_framework_cap : 0);
   header.count = header.entry_count;
@@ -135,6 +136,7 @@ std::optional<Seat> decode_seat(std::string_view bytes, uid_t owner) {
     return std::nullopt;
   }
   seat.exclusive = (header->flags & layout::k_exclusive) != 0;
+  seat.owner_uncounted = (header->flags & layout::k_owner_uncounted) != 0;
   seat.mask_has_indices = (header->flags & layout::k_mask_has_indices) != 0;
   if ((header->flags & (layout::k_hard_cap | layout::k_framework_cap)) != 0) {
     seat.cap = (header->flags & layout::k_hard_cap) != 0 ? Cap::hard : Cap::framework;

@@ -25,6 +25,7 @@ constexpr uint32_t k_ignores_outside_use = 1 << 2;
 constexpr uint32_t k_mask_has_indices = 1 << 3;  // the job was given indices, not UUIDs
 constexpr uint32_t k_hard_cap = 1 << 4;
 constexpr uint32_t k_framework_cap = 1 << 5;
+constexpr uint32_t k_owner_uncounted = 1 << 6;
 
 // The only part that its owner rewrites. Times are nanoseconds since boot.
 struct Progress {

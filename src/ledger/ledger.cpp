@@ -224,7 +224,7 @@ Publication Ledger::publish_record(Kind& record) {
   }
   directory->prepare_for_writing();
   record.uid = geteuid();
-  record.pid = getpid();
+  record.pid = m_owner != 0 ? m_owner : getpid();
   record.pid_namespace = pid_namespace();
 
   constexpr int k_attempts = 100;
@@ -252,6 +252,7 @@ Publication Ledger::publish_record(Kind& record) {
 }
 
 Publication Ledger::publish(Seat& seat) {
+  seat.owner_uncounted = m_owner != 0;
   return publish_record(seat);
 }
 

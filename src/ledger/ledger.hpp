@@ -68,7 +68,10 @@ public:
 
   File open(const std::string& name) const;
 
-  // Each gives the record a new id, and this process's identity.
+  // Publishes from now on in the name of `owner`, a process that is already running.
+  void act_for(pid_t owner) { m_owner = owner; }
+
+  // Each gives the record a new id, and this process's identity or the owner's.
   Publication publish(Seat& seat);
   Publication publish(Ticket& ticket);
 
@@ -82,6 +85,7 @@ private:
   Publication publish_record(Kind& record);
 
   std::vector<Directory> m_directories;  // the first is written to
+  pid_t m_owner = 0;
 };
 
 RecordId random_id();

@@ -88,7 +88,7 @@ public:
       const std::string shortfall =
           m_ids.empty() ? "no GPU"
                         : fmt::format("only {} of the {} GPUs needed", m_ids.size(), m_needed);
-      throw Error("{} {}", shortfall, complaint(dropped));
+      throw RequestError("{} {}", shortfall, complaint(dropped));
     }
   }
 
@@ -165,7 +165,7 @@ void number_models(const Machine& machine, const std::vector<DeviceId>& ids, Dem
     most_alike = std::max<size_t>(most_alike, std::ranges::count_if(ids, alike));
   }
   if (most_alike < demand.count) {
-    throw Error(
+    throw RequestError(
         "{} GPUs of one model are needed, but at most {} are alike; to mix models, name them with "
         "--device, or use --gpus all",
         demand.count, most_alike);
@@ -184,7 +184,8 @@ void refuse_shortage(const Request& request, const Scope& scope, size_t needed, 
   } else if (!scope.mask.empty()) {
     where = "are left by CUDA_VISIBLE_DEVICES=" + scope.mask;
   }
-  throw Error("{} GPUs were asked for, but only {} {}; ask for fewer", needed, available, where);
+  throw RequestError("{} GPUs were asked for, but only {} {}; ask for fewer", needed, available,
+                     where);
 }
 
 }  // namespace
@@ -217,8 +218,8 @@ std::vector<DeviceId> permitted_devices(const Request& request, const Machine& m
       reason = fmt::format("it is excluded by {}; choose another", request.exclude.origin);
     }
     if (!reason.empty()) {
-      throw Error("{}: cannot use GPU {}: {}", request.devices.origin, machine.devices[id].label(),
-                  reason);
+      throw RequestError("{}: cannot use GPU {}: {}", request.devices.origin,
+                         machine.devices[id].label(), reason);
     }
     named.push_back(id);
   }
@@ -258,8 +259,8 @@ Demand make_demand(const Request& request, const Machine& machine, const Scope& 
                 .idle_memory = request.idle_memory,
                 .max_gpus_per_user = scope.parent != nullptr ? 0 : request.max_gpus_per_user};
   if (demand.max_gpus_per_user != 0 && demand.count > demand.max_gpus_per_user) {
-    throw Error("{} GPUs were asked for, but max_gpus_per_user is {}; ask for fewer", demand.count,
-                demand.max_gpus_per_user);
+    throw RequestError("{} GPUs were asked for, but max_gpus_per_user is {}; ask for fewer",
+                       demand.count, demand.max_gpus_per_user);
   }
 
   const auto preferred = resolve_habit(request.prefer, machine, permitted);

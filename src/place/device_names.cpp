@@ -38,12 +38,12 @@ std::vector<DeviceId> resolve_devices(const DeviceList& list, const Machine& mac
   for (const std::string& name : list.names) {
     const std::vector<DeviceId> matches = match_name(name, machine, available);
     if (matches.size() > 1) {
-      throw Error("{}: '{}' could be any of GPUs {}; give more of the UUID", list.origin, name,
-                  machine.labels(matches));
+      throw RequestError("{}: '{}' could be any of GPUs {}; give more of the UUID", list.origin,
+                         name, machine.labels(matches));
     }
     if (matches.empty() && !skip_unknown) {
-      throw Error("{}: there is no GPU '{}'; this machine has {}", list.origin, name,
-                  machine.labels(machine.all()));
+      throw RequestError("{}: there is no GPU '{}'; this machine has {}", list.origin, name,
+                         machine.labels(machine.all()));
     }
     ids.insert(ids.end(), matches.begin(), matches.end());
   }

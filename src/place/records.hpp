@@ -72,8 +72,9 @@ struct Seat : Record {
   Cap cap = Cap::none;
   Bytes context_bytes = 0;
   bool mask_has_indices = false;
-  RecordId ticket = 0;     // the one that it was claimed with
-  bool confirmed = false;  // until then its owner may still withdraw it
+  bool owner_uncounted = false;  // it was running already, so the shim sees only its children
+  RecordId ticket = 0;           // the one that it was claimed with
+  bool confirmed = false;        // until then its owner may still withdraw it
 
   // Read only when needed.
   std::vector<pid_t> holders;  // the processes that keep it alive

@@ -3,11 +3,15 @@
 #include <fmt/core.h>
 
 namespace gpuseat {
-
 namespace {
 
 constexpr char k_tensorflow_reserve[] = "GPUSEAT_TENSORFLOW_RESERVE_MIB";
 constexpr char k_jax_fraction[] = "GPUSEAT_JAX_FRACTION";
+
+// For what cuBLAS and cuDNN allocate beside the framework's own pool.
+Bytes margin_of(Bytes size) {
+  return std::max(size / 50, 48 * k_mib);
+}
 
 }  // namespace
 
@@ -27,6 +31,10 @@ void prepare_frameworks_for_cpu(Environment& environment) {
   environment.set("JAX_PLATFORMS", "cpu");
 }
 
+Bytes framework_allowance(const Seat& seat, Bytes size) {
+  return saturating_subtract(size, seat.context_bytes + margin_of(size));
+}
+
 void size_frameworks(Environment& environment, const Seat& seat,
                      const std::string& support_directory) {
   if (!seat.is_slice()) {
@@ -38,11 +46,9 @@ void size_frameworks(Environment& environment, const Seat& seat,
     return;
   }
   const Bytes cap = std::ranges::min(seat.shares, {}, &Share::bytes).bytes;
-  // For what cuBLAS and cuDNN allocate beside the framework's own pool.
-  const Bytes margin = std::max(cap / 50, 48 * k_mib);
-  const Bytes thousandths = saturating_subtract(cap, seat.context_bytes + margin) * 1000 / cap;
+  const Bytes thousandths = framework_allowance(seat, cap) * 1000 / cap;
   environment.put_first("PYTHONPATH", support_directory + "/python");
-  environment.set(k_tensorflow_reserve, std::to_string(margin / k_mib));
+  environment.set(k_tensorflow_reserve, std::to_string(margin_of(cap) / k_mib));
   environment.set(k_jax_fraction, fmt::format("0.{:03}", std::max<Bytes>(thousandths, 1)));
 }
 

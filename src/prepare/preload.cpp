@@ -3,19 +3,12 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <climits>
 #include <tuple>
 
 #include "core/text.hpp"
 
 namespace gpuseat {
 namespace {
-
-std::string read_link(const std::string& path) {
-  char target[PATH_MAX];
-  return {target,
-          static_cast<size_t>(std::max<ssize_t>(readlink(path.c_str(), target, PATH_MAX), 0))};
-}
 
 std::string parent_of(const std::string& path) {
   return path.substr(0, path.rfind('/'));

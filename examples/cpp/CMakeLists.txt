@@ -1,0 +1,7 @@
+# cmake -S . -B build -DCMAKE_PREFIX_PATH=<where gpuseat is installed> && cmake --build build
+cmake_minimum_required(VERSION 3.18)
+project(seated LANGUAGES CXX)
+
+find_package(gpuseat 0.1 REQUIRED)
+add_executable(seated seated.cpp)
+target_link_libraries(seated PRIVATE gpuseat::gpuseat)

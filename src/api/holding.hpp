@@ -1,0 +1,38 @@
+#pragma once
+
+#include <gpuseat/types.hpp>
+#include <memory>
+#include <vector>
+
+namespace gpuseat {
+
+namespace cli {
+class Seating;
+}
+
+// What a public Seat holds. It keeps the internal headers, which have a Seat too, away from that.
+class Holding {
+public:
+  explicit Holding(const Options& options);
+  Holding(const Holding&) = delete;
+  Holding& operator=(const Holding&) = delete;
+  ~Holding();
+
+  const std::vector<Gpu>& gpus() const { return m_gpus; }
+
+private:
+  struct Change {
+    std::string name;
+    std::optional<std::string> before;
+    std::string after;
+  };
+
+  void take_seat(const Options& options);
+
+  std::unique_ptr<cli::Seating> m_seating;
+  int m_cleaner_guard = -1;
+  std::vector<Gpu> m_gpus;
+  std::vector<Change> m_changes;
+};
+
+}  // namespace gpuseat

@@ -1,0 +1,58 @@
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+#include "cli/command.hpp"
+#include "cli/output.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "prepare/environment.hpp"
+
+namespace gpuseat::cli {
+namespace {
+
+// Replaces each cell, so that nothing runs on the CPU unasked.
+constexpr char k_refuse_every_cell[] =
+    "--InteractiveShellApp.code_to_run=get_ipython().input_transformers_post.append(lambda cell: "
+    "['import os; raise RuntimeError(os.environ[\"GPUSEAT_NO_SEAT\"])'] if any(map(str.strip, "
+    "cell)) else cell)";
+
+// Of a kernel that exits, a notebook shows only that it died. So one starts anyway, to say why.
+[[noreturn]] void start_without_seat(char** program, std::string_view reason) {
+  say(reason);
+  const std::string message = fmt::format(
+      "this kernel has no GPU seat: {}. Restart the kernel to try again.", printable(reason));
+  setenv("GPUSEAT_NO_SEAT", message.c_str(), 1);
+  const Environment hidden = cpu_environment();
+  for (const auto& [name, value] : hidden.variables()) {
+    setenv(name.c_str(), value.c_str(), 1);
+  }
+  std::vector<const char*> argv;
+  for (char** word = program; *word != nullptr; ++word) {
+    argv.push_back(*word);
+  }
+  argv.insert(argv.end(), {k_refuse_every_cell, nullptr});
+  execvp(program[0], const_cast<char**>(argv.data()));
+  throw Error("cannot run {}: {}; install the kernel again", shell_quote(program[0]),
+              std::strerror(errno));
+}
+
+}  // namespace
+
+int kernel_start_command(const Invocation& invocation) {
+  Invocation kernel = invocation;
+  try {
+    // Jupyter gives up on a kernel that waits, and cannot show why it does.
+    if (const Setting& timeout = *find_setting("timeout");
+        kernel.settings[timeout].source != Source::flag) {
+      kernel.settings.set(timeout, {"0", Source::flag, "--timeout"});
+    }
+    return run_command(kernel);
+  } catch (const Error& error) {
+    start_without_seat(invocation.program, error.what());
+  }
+}
+
+}  // namespace gpuseat::cli
