@@ -15,6 +15,12 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Designated initialisers leave members at their defaults on purpose.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 
+if(SKBUILD)
+  # A wheel's data is installed into the Python environment's own prefix, so that bin/gpuseat is
+  # the program itself and lib/gpuseat is where it expects it.
+  install(CODE "set(CMAKE_INSTALL_PREFIX \"${SKBUILD_DATA_DIR}\")")
+endif()
+
 include(cmake/Dependencies.cmake)
 add_subdirectory(src)
 

@@ -1,0 +1,102 @@
+"""Turns keyword arguments into the program's flags. Only types are checked here, not values."""
+
+from __future__ import annotations
+
+import os
+
+from gpuseat._errors import RequestError
+
+
+def _is_integer(value: object) -> bool:
+    return hasattr(value, "__index__") and not isinstance(value, bool)
+
+
+def is_number(value: object) -> bool:
+    return _is_integer(value) or isinstance(value, float)
+
+
+def _text(value: object) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def _count(value: object) -> str | None:
+    return str(value) if _is_integer(value) else _text(value)
+
+
+def _version(value: object) -> str | None:
+    return str(value) if is_number(value) else _text(value)
+
+
+def _duration(value: object) -> str | None:
+    if value == float("inf"):
+        return "none"
+    return f"{value:.3f}s" if is_number(value) else _text(value)
+
+
+def _switch(value: object) -> str | None:
+    return str(value).lower() if isinstance(value, bool) else None
+
+
+def _devices(value: object) -> str | None:
+    items = value if isinstance(value, (list, tuple, range)) else [value]
+    names = [name for name in map(_count, items) if name is not None]
+    return ",".join(names) if len(names) == len(items) else None
+
+
+def _path(value: object) -> str | None:
+    return os.fsdecode(value) if isinstance(value, (str, os.PathLike)) else None
+
+
+_SIZE = (_text, "text with a unit, like '8G'")
+_SWITCH = (_switch, "True or False")
+_DEVICES = (_devices, "an index, text like '0,2' or a UUID, or a list of those")
+_DURATION = (_duration, "a number of seconds, or text like '10m'")
+_KINDS = {
+    "gpus": (_count, "a whole number or 'all'"),
+    "memory": _SIZE,
+    "device": _DEVICES,
+    "min_memory": _SIZE,
+    "min_cc": (_version, "a compute capability like '8.0'"),
+    "model": (_text, "text"),
+    "pack": _SWITCH,
+    "timeout": _DURATION,
+    "cpu": _SWITCH,
+    "or_cpu": _SWITCH,
+    "alloc": (_text, "'growth' or 'preallocate'"),
+    "quiet": _SWITCH,
+    "prefer": _DEVICES,
+    "exclude": _DEVICES,
+    "max_gpus_per_user": (_count, "a whole number"),
+    "idle_memory": _SIZE,
+    "drain_limit": _DURATION,
+    "idle_after": _DURATION,
+    "context_memory": _SIZE,
+    "dir": (_path, "a path"),
+}
+
+
+def as_flags(options: dict[str, object]) -> dict[str, str]:
+    """Each option's flag, by the option's name."""
+    flags = {}
+    for name, value in options.items():
+        convert, expected = _KINDS[name]
+        text = convert(value)
+        if text is None:
+            raise TypeError(f"{name} must be {expected}, not {value!r}")
+        if "\0" in text:
+            raise RequestError(f"{name}={value!r} has a null character; remove it")
+        flags[name] = f"--{name.replace('_', '-')}={text}"
+    return flags
+
+
+def in_python_terms(message: str) -> str:
+    """The program's message, with arguments' names in place of flags."""
+    message = message.replace("--gpus all", "gpus='all'")
+    for name, kind in _KINDS.items():
+        suffix = "=True" if kind is _SWITCH else ""
+        message = message.replace(f"--{name.replace('_', '-')}", name + suffix)
+    return message
+
+
+def describe_call(options: dict[str, object]) -> str:
+    return f"claim({', '.join(f'{name}={value!r}' for name, value in options.items())})"

@@ -1,0 +1,197 @@
+"""The one seat that a Python process can hold."""
+
+from __future__ import annotations
+
+import _thread
+import os
+
+from gpuseat import _cuda
+from gpuseat._environment import EnvironmentChange
+from gpuseat._errors import AlreadySeatedError, Error, SeatWarning, TooLateError
+from gpuseat._options import as_flags, describe_call, in_python_terms
+from gpuseat._program import Program
+from gpuseat._records import Gpu
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any, Literal, Union
+
+    Devices = Union[int, str, Sequence[Union[int, str]]]
+
+_current: Seat | None = None
+_claiming = _thread.allocate_lock()
+
+
+class Seat:
+    """What claim() returns. As a context manager, it is released at the end of the block."""
+
+    __module__ = "gpuseat"
+
+    id: str | None  # None on the CPU
+    gpus: list[Gpu]  # in the order that frameworks number them
+    memory: int | None  # bytes on each GPU (the least, if they differ); None for whole GPUs
+    cap: Literal["hard", "framework", "none"]  # what keeps this process within `memory`
+    env: dict[str, str]  # the variables that the claim set
+
+    def __init__(self, holder: Program, options: dict[str, object], answer: dict[str, Any]) -> None:
+        slices = [gpu for gpu in answer["gpus"] if gpu["memory"]]
+        self.id = answer["seat"]
+        self.gpus = [Gpu(**gpu) for gpu in answer["gpus"]]
+        self.memory = min((gpu["memory"] for gpu in slices), default=None)
+        self.cap = "framework" if slices else "none"
+        self.env = answer["env"]
+        self._holder = holder
+        self._options = options
+        self._blocks = 0
+        self._change = EnvironmentChange()
+        for name, value in self.env.items():
+            self._change.set(name, value)
+        self._limits = None
+        if slices:
+            from gpuseat._limits import FrameworkLimits
+
+            self._limits = FrameworkLimits({gpu["uuid"]: gpu["framework_memory"] for gpu in slices})
+
+    @property
+    def held(self) -> bool:
+        """False after release, and in a forked child."""
+        return self is _current and self._holder.is_running()
+
+    def release(self) -> None:
+        """Gives the seat back and restores the environment. Does nothing a second time."""
+        self._release_and_warn()
+
+    def _release_and_warn(self) -> None:
+        if self._end() and self.gpus and _cuda.holds_memory():
+            import warnings
+
+            warnings.warn(
+                "the seat is released, but this process still holds GPU memory, which keeps others "
+                "off the card; only ending it (in Jupyter, restarting the kernel) frees it all",
+                SeatWarning,
+                stacklevel=3,
+            )
+
+    def _end(self) -> bool:
+        global _current
+        if self is not _current:
+            return False
+        _current = None
+        self._holder.stop()
+        self._change.undo()
+        if self._limits is not None:
+            self._limits.lift()
+        return True
+
+    def __enter__(self) -> Seat:
+        self._blocks += 1
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._blocks -= 1
+        if self._blocks == 0:
+            self._release_and_warn()
+
+    def __repr__(self) -> str:
+        from gpuseat._tables import format_size, label
+
+        place = ", ".join(f"GPU {label(gpu)} ({gpu.name})" for gpu in self.gpus) or "the CPU"
+        share = f": {format_size(self.memory)}, cap={self.cap!r}" if self.memory else ""
+        return f"<gpuseat.Seat on {place}{share}{'' if self.held else ', released'}>"
+
+
+def claim(
+    gpus: int | Literal["all"] | None = None,
+    memory: str | None = None,
+    *,
+    device: Devices | None = None,
+    min_memory: str | None = None,
+    min_cc: str | float | None = None,
+    model: str | None = None,
+    pack: bool | None = None,
+    timeout: str | float | None = None,
+    cpu: bool | None = None,
+    or_cpu: bool | None = None,
+    alloc: Literal["growth", "preallocate"] | None = None,
+    quiet: bool | None = None,
+    prefer: Devices | None = None,
+    exclude: Devices | None = None,
+    max_gpus_per_user: int | None = None,
+    idle_memory: str | None = None,
+    drain_limit: str | float | None = None,
+    idle_after: str | float | None = None,
+    context_memory: str | None = None,
+    dir: str | os.PathLike[str] | None = None,
+) -> Seat:
+    """Waits for a seat, and points this process at it. Call it before anything uses CUDA.
+
+    The arguments are the options of `gpuseat run`. One that is left out comes from the GPUSEAT_
+    variables and the config files; with none of those, the seat is one whole GPU. It is held
+    until release() or the end of the process. The same call again returns the same seat.
+
+    Raises TypeError, RequestError, NoGpuError, SeatTimeoutError, TooLateError or
+    AlreadySeatedError, and then has changed nothing.
+    """
+    options = {name: value for name, value in locals().items() if value is not None}
+    wanted = _identity(options)
+    with _claiming:
+        if _current is not None and _current.held:
+            if _identity(_current._options) == wanted:
+                return _current
+            raise AlreadySeatedError(
+                f"{describe_call(options)}: this process has a seat from "
+                f"{describe_call(_current._options)}; call gpuseat.release() first"
+            )
+        if _cuda.has_started():
+            raise TooLateError(
+                "CUDA has already started in this process, so its GPUs can no longer be chosen; "
+                "restart it (in Jupyter, the kernel), and claim before anything lists or uses a GPU"
+            )
+        try:
+            return take_seat(options)
+        except Error as error:
+            message = f"{describe_call(options)}: {in_python_terms(str(error))}"
+            raise type(error)(message) from None
+
+
+def _identity(options: dict[str, object]) -> dict[str, str]:
+    """The flags that decide which seat it is."""
+    flags = as_flags(options if "device" in options else {"gpus": 1, **options})
+    return {name: flag for name, flag in flags.items() if name not in ("timeout", "quiet")}
+
+
+def take_seat(options: dict[str, object]) -> Seat:
+    """claim() without its checks."""
+    global _current
+    if _current is not None:
+        _current._end()  # somebody has killed its holder
+    flags = as_flags(options).values()
+    holder = Program("hold", "--json", f"--owner={os.getpid()}", "--framework-cap", *flags)
+    try:
+        _current = Seat(holder, options, holder.answer())
+    except BaseException:
+        holder.stop()
+        raise
+    return _current
+
+
+def current_seat() -> Seat | None:
+    """The seat that this process has claimed and still holds."""
+    return _current if _current is not None and _current.held else None
+
+
+def release() -> None:
+    """Releases this process's seat, if it has claimed one."""
+    if _current is not None:
+        _current._release_and_warn()
+
+
+def _forget_after_fork() -> None:
+    """The seat stays the parent's, and a claim in the child is nested in it."""
+    global _current, _claiming
+    _current = None
+    _claiming = _thread.allocate_lock()
+
+
+os.register_at_fork(after_in_child=_forget_after_fork)

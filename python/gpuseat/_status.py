@@ -1,0 +1,39 @@
+"""A snapshot of the machine's GPUs, seats and queue."""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+
+from gpuseat._program import ask
+from gpuseat._records import GpuStatus, ProcessStatus, SeatStatus, WaiterStatus
+
+
+class Status(SimpleNamespace):
+    """What `gpuseat status --json` prints. It shows as a table, in Jupyter too."""
+
+    __module__ = "gpuseat"
+
+    gpus: list[GpuStatus]
+    waiting: list[WaiterStatus]  # in the order they can expect to be served
+    ledger: str
+
+    def __repr__(self) -> str:
+        from gpuseat._tables import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from gpuseat._tables import as_html
+
+        return as_html(self)
+
+
+def status() -> Status:
+    """Every GPU of the machine, whatever this process may see. Raises NoGpuError with no driver."""
+    answer = ask("status")
+    gpus = [GpuStatus(**gpu) for gpu in answer["gpus"]]
+    for gpu, fields in zip(gpus, answer["gpus"]):
+        gpu.seats = [SeatStatus(**seat) for seat in fields["seats"]]
+        gpu.processes = [ProcessStatus(**process) for process in fields["processes"]]
+    waiting = [WaiterStatus(**waiter) for waiter in answer["waiting"]]
+    return Status(gpus=gpus, waiting=waiting, ledger=answer["ledger"])
