@@ -6,10 +6,16 @@ from pathlib import Path
 
 import cap
 import launch
+import python_claim
 import waiting
 from machine import Machine
 
-BENCHMARKS = {"launch": launch.measure, "waiting": waiting.measure, "cap": cap.measure}
+BENCHMARKS = {
+    "launch": launch.measure,
+    "waiting": waiting.measure,
+    "cap": cap.measure,
+    "python": python_claim.measure,
+}
 
 
 def main() -> None:

@@ -33,7 +33,7 @@ need_build_packages() {
 
 need_test_tools() {
   need_build_packages
-  need_packages libgtest-dev python3-venv golang-go
+  need_packages libgtest-dev python3-venv golang-go ccache
   if ! cmp -s requirements/tools.txt "$cache/tools/installed.txt"; then
     [[ -x $tools/pip ]] || python3 -m venv --clear "$cache/tools"
     "$tools/pip" install --quiet --requirement requirements/tools.txt
