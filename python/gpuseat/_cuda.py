@@ -18,6 +18,9 @@ _NOT_INITIALIZED = 3
 _SHIM_VARIABLES = ("LD_PRELOAD", "GPUSEAT_SEAT", "GPUSEAT_SEAT_DIR")
 
 
+_started_before_fork = False
+
+
 def _loaded_driver() -> CDLL | None:
     with open("/proc/self/maps", "rb") as maps:
         if b"/libcuda.so" not in maps.read():
@@ -48,7 +51,18 @@ def _a_framework_has_looked() -> bool:
 def has_started() -> bool:
     """Whether CUDA_VISIBLE_DEVICES has been read, so that changing it does nothing."""
     driver = _loaded_driver()
-    return _a_framework_has_looked() or (driver is not None and _device_count(driver) is not None)
+    return (
+        _started_before_fork
+        or _a_framework_has_looked()
+        or (driver is not None and _device_count(driver) is not None)
+    )
+
+
+def note_before_fork() -> None:
+    """To a forked child the driver seems unstarted, though it can never be used there."""
+    global _started_before_fork
+    if not _started_before_fork and (driver := _loaded_driver()) is not None:
+        _started_before_fork = _device_count(driver) is not None
 
 
 def holds_memory() -> bool:

@@ -10,9 +10,12 @@ from collections.abc import Iterable, Sequence
 from gpuseat import _cuda
 from gpuseat._errors import NoGpuError, RequestError, TooLateError
 from gpuseat._records import GpuStatus
+from gpuseat._seat import set_variable
 from gpuseat._status import status
 
 MASK = "CUDA_VISIBLE_DEVICES"
+
+_last_narrowing: tuple[str, str] | None = None
 
 
 def machine_gpus() -> list[GpuStatus]:
@@ -80,11 +83,15 @@ def too_late(what: str, starter: str) -> TooLateError:
 
 def narrow_mask(indices: int | Sequence[int]) -> None:
     """For frameworks that have no list of visible devices of their own."""
+    global _last_narrowing
+    if _last_narrowing == (repr(indices), os.environ.get(MASK)):
+        return  # the same cell again, whose indices count the GPUs as they were before it
     count = len(_cuda.devices())
     chosen = positions(indices, count)
     if not _cuda.has_started():
         names = os.environ[MASK].split(",") if MASK in os.environ else list(map(str, range(count)))
-        os.environ[MASK] = ",".join(names[position].strip() for position in chosen) or "-1"
+        set_variable(MASK, ",".join(names[position].strip() for position in chosen) or "-1")
+        _last_narrowing = (repr(indices), os.environ[MASK])
     elif chosen != list(range(count)):
         raise too_late("change the visible GPUs", "CUDA")
 

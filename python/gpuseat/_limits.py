@@ -21,6 +21,7 @@ MIB = 1 << 20
 _JAX_OPTIONS = "jax_pjrt_client_create_options"
 
 _active: FrameworkLimits | None = None
+jax_wanted: int | None = None  # the last limit that the script gave gpuseat.jax
 
 
 class FrameworkLimits:
@@ -90,7 +91,7 @@ class FrameworkLimits:
 
         before = getattr(jax.config, _JAX_OPTIONS)
         variables = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
-        limit_jax(None, min(float(os.environ.get(name) or 1) for name in variables))
+        limit_jax(jax_wanted, min(float(os.environ.get(name) or 1) for name in variables))
         self._undo.append(lambda: jax.config.update(_JAX_OPTIONS, before))
 
 

@@ -9,7 +9,7 @@ from gpuseat import _cuda
 from gpuseat._environment import EnvironmentChange
 from gpuseat._errors import AlreadySeatedError, Error, SeatWarning, TooLateError
 from gpuseat._options import as_flags, describe_call, in_python_terms
-from gpuseat._program import Program
+from gpuseat._program import Program, ask
 from gpuseat._records import Gpu
 
 TYPE_CHECKING = False
@@ -21,6 +21,19 @@ if TYPE_CHECKING:
 
 _current: Seat | None = None
 _claiming = _thread.allocate_lock()
+
+
+def _has_hard_cap(slices: list[dict[str, Any]]) -> bool:
+    """Whether the seat that this process was started in already holds it to these sizes."""
+    if not (outer := os.environ.get("GPUSEAT_SEAT")):
+        return False
+    caps = {
+        gpu["uuid"]: seat["memory"]
+        for gpu in ask("status")["gpus"]
+        for seat in gpu["seats"]
+        if seat["id"] == outer and seat["cap"] == "hard"
+    }
+    return all(gpu["uuid"] in caps and caps[gpu["uuid"]] <= gpu["memory"] for gpu in slices)
 
 
 class Seat:
@@ -39,7 +52,9 @@ class Seat:
         self.id = answer["seat"]
         self.gpus = [Gpu(**gpu) for gpu in answer["gpus"]]
         self.memory = min((gpu["memory"] for gpu in slices), default=None)
-        self.cap = "framework" if slices else "none"
+        self.cap = "none"
+        if slices:
+            self.cap = "hard" if _has_hard_cap(slices) else "framework"
         self.env = answer["env"]
         self._holder = holder
         self._options = options
@@ -63,9 +78,20 @@ class Seat:
         self._release_and_warn()
 
     def _release_and_warn(self) -> None:
-        if self._end() and self.gpus and _cuda.holds_memory():
-            import warnings
+        if not self._end() or self.id is None:
+            return
+        import warnings
 
+        from gpuseat._leftovers import end_unless_needed
+
+        if pids := end_unless_needed(self.id, self.env["GPUSEAT_SEAT_DIR"]):
+            warnings.warn(
+                "the seat stays taken until the processes that were started in it have ended: "
+                f"pid {', '.join(map(str, pids))}",
+                SeatWarning,
+                stacklevel=3,
+            )
+        if _cuda.holds_memory():
             warnings.warn(
                 "the seat is released, but this process still holds GPU memory, which keeps others "
                 "off the card; only ending it (in Jupyter, restarting the kernel) frees it all",
@@ -187,6 +213,11 @@ def release() -> None:
         _current._release_and_warn()
 
 
+def set_variable(name: str, value: str) -> None:
+    """For a value that makes sense only in the current seat, so that its release takes it back."""
+    (_current._change if _current is not None else EnvironmentChange()).set(name, value)
+
+
 def _forget_after_fork() -> None:
     """The seat stays the parent's, and a claim in the child is nested in it."""
     global _current, _claiming
@@ -194,4 +225,4 @@ def _forget_after_fork() -> None:
     _claiming = _thread.allocate_lock()
 
 
-os.register_at_fork(after_in_child=_forget_after_fork)
+os.register_at_fork(before=_cuda.note_before_fork, after_in_child=_forget_after_fork)

@@ -88,9 +88,12 @@ def preallocate_memory() -> None:
 def limit_memory(mib: float) -> None:
     """Limits JAX's allocator to `mib` MiB on each GPU; less on the smaller of unequal ones."""
     _devices.positive("mib", mib, (int, float))
-    if is_initialized():
+    wanted = int(mib * _limits.MIB)
+    if not is_initialized():
+        _limits.limit_jax(wanted)
+        _limits.jax_wanted = wanted
+    elif wanted != _limits.jax_wanted:
         raise _devices.too_late("limit memory", "JAX")
-    _limits.limit_jax(int(mib * _limits.MIB))
 
 
 def mixed_precision_dtype() -> jax.typing.DTypeLike:

@@ -14,6 +14,8 @@
 namespace gpuseat {
 namespace {
 
+Holding* g_latest = nullptr;
+
 bool cuda_has_started() {
   constexpr int k_not_initialized = 3;
   void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
@@ -84,6 +86,18 @@ Holding::Holding(const Options& options) {
     m_changes.push_back({name, std::optional<std::string>(environment_value(name.c_str())), value});
     setenv(name.c_str(), value.c_str(), 1);
   }
+  m_previous = std::exchange(g_latest, this);
+  if (m_previous != nullptr) {
+    m_previous->m_next = this;
+  }
+}
+
+Holding::Change* Holding::find_change(const std::string& name) {
+  const auto own = std::ranges::find(m_changes, name, &Change::name);
+  if (own != m_changes.end()) {
+    return &*own;
+  }
+  return m_next != nullptr ? m_next->find_change(name) : nullptr;
 }
 
 void Holding::take_seat(const Options& options) {
@@ -109,10 +123,16 @@ void Holding::take_seat(const Options& options) {
 
 Holding::~Holding() {
   for (const auto& [name, before, after] : m_changes) {
-    // A variable that the program has changed since keeps its value.
-    if (environment_value(name.c_str()) == after) {
+    if (Change* later = m_next != nullptr ? m_next->find_change(name) : nullptr) {
+      later->before = before;  // a later seat still needs its own value
+    } else if (environment_value(name.c_str()) == after) {
+      // Otherwise the program has changed it since, and keeps its value.
       before ? setenv(name.c_str(), before->c_str(), 1) : unsetenv(name.c_str());
     }
+  }
+  (m_next != nullptr ? m_next->m_previous : g_latest) = m_previous;
+  if (m_previous != nullptr) {
+    m_previous->m_next = m_next;
   }
   const File guard(m_cleaner_guard);
   if (Claim* claim = m_seating->claim()) {

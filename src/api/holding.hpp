@@ -28,6 +28,12 @@ private:
   };
 
   void take_seat(const Options& options);
+  // The first change to the variable by this holding or a later one.
+  Change* find_change(const std::string& name);
+
+  // All of the process's holdings in the order of their claims, as they may end in any order.
+  Holding* m_previous = nullptr;
+  Holding* m_next = nullptr;
 
   std::unique_ptr<cli::Seating> m_seating;
   int m_cleaner_guard = -1;

@@ -42,6 +42,12 @@ void check_life() {
   }
   CHECK(mask() == "unset" && std::getenv("GPUSEAT_SEAT") == nullptr);
 
+  first = Seat({.gpus = 2});
+  first = Seat({.device = "1"});
+  CHECK(mask() == "1");
+  first.release();
+  CHECK(mask() == "unset" && std::getenv("GPUSEAT_SEAT") == nullptr);
+
   Seat both({.gpus = 2, .timeout = 0s});
   CHECK(both.gpus().size() == 2 && both.gpus().at(1).name == "Test Card");
   unsetenv("GPUSEAT_SEAT");  // so that the next claim is a rival, and not nested

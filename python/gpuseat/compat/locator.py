@@ -39,6 +39,8 @@ def _configure_memory(mode: str, memory_limit: float | None) -> None:
         raise ValueError("mode='limit' needs a memory_limit, in MiB")
     import tensorflow as tf
 
+    if _setup.visible_gpus() and _setup.is_initialized():
+        raise ValueError("TensorFlow has already started; set the memory up earlier")
     if any(map(tf.config.get_logical_device_configuration, _setup.visible_gpus())):
         raise ValueError("a limit is already configured; set the memory up only once")
     if mode == "limit" and memory_limit is not None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from gpuseat import _cuda, _devices
 from gpuseat import tensorflow as _setup
 from gpuseat._errors import TooLateError
+from gpuseat._seat import set_variable
 from gpuseat.compat._ids import find_in_seat, split_ids
 
 
@@ -25,17 +26,17 @@ class GPULimiter:
         _devices.positive("_max_gpu_memory_allocation, in MiB,", size * 1024, (int, float))
         ids = split_ids(str(self._gpu_ids))
         mask = _mask_for(ids)
-        in_effect = not _cuda.has_started() or os.environ.get(_devices.MASK) == mask
-        os.environ[_devices.MASK] = mask
+        if _cuda.has_started() and os.environ.get(_devices.MASK) != mask:
+            print(
+                f"Cannot choose GPUs {self._gpu_ids}: CUDA has already started; call this earlier"
+            )
+            return
+        set_variable(_devices.MASK, mask)
 
         import tensorflow as tf
 
         gpus = _setup.list_gpus()
-        if not in_effect:
-            print(
-                f"Cannot choose GPUs {self._gpu_ids}: CUDA has already started; call this earlier"
-            )
-        elif len(gpus) < len(ids) and ids[len(gpus)] != "-1":
+        if len(gpus) < len(ids) and ids[len(gpus)] != "-1":
             print(f"GPU {ids[len(gpus)]} does not exist, so it and any after it are left out")
         if not gpus:
             return

@@ -237,3 +237,45 @@ def test_a_mig_instance_is_listed_as_claimed(make_lab):
 def test_hold_serves_only_the_process_that_starts_it(single):
     result = single.gpuseat("hold", "--owner", "1")
     assert result.returncode == 125 and "--owner" in result.stderr
+
+
+def test_a_finished_pool_does_not_keep_a_released_seat_but_a_worker_does(single):
+    script = """
+    import multiprocessing, subprocess
+    with warns(), gpuseat.claim():
+        pool = multiprocessing.get_context("spawn").Pool(1)
+        pool.apply(os.getpid), pool.close(), pool.join()
+    seat = gpuseat.claim(timeout=0)
+    worker = subprocess.Popen(["sh", "-c", "echo; read -r _"], stdin=-1, stdout=-1)
+    worker.stdout.readline()
+    with warns("stays taken", str(worker.pid)): seat.release()
+    """
+    run_script(single, script)
+
+
+def test_a_child_forked_after_cuda_started_cannot_claim(single):
+    script = """
+    import ctypes
+    assert ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
+    if os.fork() == 0:
+        with raises(gpuseat.TooLateError): gpuseat.claim()
+    else:
+        assert os.wait()[1] == 0
+    """
+    run_script(single, script)
+
+
+def test_a_claim_of_all_of_a_capped_seat_has_its_hard_cap(single):
+    script = """
+    with gpuseat.claim() as seat: assert seat.cap == "hard"
+    with gpuseat.claim(memory="4G") as seat: assert seat.cap == "framework"
+    """
+    run_script(single, script, under=["gpuseat", "run", "-m", "8G"])
+
+
+def test_a_release_takes_back_a_selection_made_in_the_seat(server):
+    script = """
+    with gpuseat.claim(2): gpuseat.torch.select_gpus(0)
+    assert mask() is None
+    """
+    run_script(server, script)

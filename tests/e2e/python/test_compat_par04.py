@@ -20,7 +20,8 @@ def test_limits_the_named_gpus_and_later_says_that_it_is_too_late(framework_lab)
         with tf.device(device): tf.fill([4], 1.0)
     assert [1536 <= mib < 2100 for mib in used_mib()] == [True, False, False, True]
     late = printed_by(GPULimiter("1", 2))
-    assert "Cannot choose GPUs 1: CUDA has already started" in late and "limit memory" in late
+    assert "Cannot choose GPUs 1: CUDA has already started" in late and mask() == "3,0"
+    assert "limit memory" in printed_by(GPULimiter("3,0", 2))
     """
     run_script(framework_lab("workstation"), IMPORT + script, "tensorflow")
 

@@ -15,6 +15,7 @@ CHOOSE = """
     assert mask() is None
     setup.select_gpus([-1, 1, 0])
     setup.select_gpus([2, 1])
+    setup.select_gpus([2, 1])
     assert names() == ["TX 4090", "TX 3090"]
     assert "bfloat16" in str(setup.mixed_precision_dtype())
     assert printed_by(setup.summary).startswith("GPUs: 2/2 available\\n  Device: cuda:0 (NVIDIA")
@@ -51,6 +52,7 @@ def test_jax_is_set_up(framework_lab):
     jax.numpy.ones(4).block_until_ready()
     assert 2048 <= used_mib()[3] < 2600, used_mib()
     setup.preallocate_memory()
+    setup.limit_memory(2048)
     for late in (setup.use_memory_growth, setup.hide_gpus, lambda: setup.limit_memory(1)):
         with raises(gpuseat.TooLateError): late()
     """
@@ -104,3 +106,13 @@ def test_a_smaller_limit_of_torchs_own_wins(framework_lab):
     """
     env = {"PYTORCH_CUDA_ALLOC_CONF": "per_process_memory_fraction:0.1"}
     run_script(framework_lab(cards()), script, "torch", env=env)
+
+
+@pytest.mark.full
+def test_an_earlier_smaller_limit_of_jaxs_stays(framework_lab):
+    script = """
+    gpuseat.jax.limit_memory(1024)
+    gpuseat.claim(memory="8G")
+    assert gpuseat.jax.best_device().memory_stats()["bytes_limit"] <= 1026 * MIB
+    """
+    run_script(framework_lab(cards()), script, "jax")
