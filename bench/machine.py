@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import statistics
 import subprocess
 from collections.abc import Sequence
@@ -50,7 +51,8 @@ class Machine:
         """Runs the commands in turn; gives each one's median time and highest peak memory."""
         words = [word for command in commands for word in (":::", *command)]
         printed = self.output(self.program("time_commands"), str(rounds), *words)
-        rows = [[int(field) for field in line.split()] for line in printed.splitlines()]
+        timings = re.findall(r"^\d+ \d+ \d+$", printed, re.M)  # the commands may print too
+        rows = [[int(field) for field in line.split()] for line in timings]
         return [
             Timing(
                 statistics.median(row[1] for row in rows if row[0] == number) / 1000,

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import cap
+import diagnosis
 import launch
 import python_claim
 import waiting
@@ -15,6 +16,8 @@ BENCHMARKS = {
     "waiting": waiting.measure,
     "cap": cap.measure,
     "python": python_claim.measure,
+    "explain": diagnosis.measure_explain,
+    "doctor": diagnosis.measure_doctor,
 }
 
 

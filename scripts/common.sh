@@ -26,7 +26,8 @@ need_packages() {
 }
 
 need_build_packages() {
-  need_packages g++ cmake make git ca-certificates libfmt-dev nlohmann-json3-dev
+  need_packages g++ cmake make git ca-certificates libfmt-dev nlohmann-json3-dev \
+    pkg-config libre2-dev zlib1g-dev
   # Ubuntu 22.04 lacks this one; CMake then fetches it.
   need_packages libtomlplusplus-dev || true
 }

@@ -51,6 +51,7 @@ add_library(gpuseat_core STATIC
   cli/arguments.cpp
   cli/command.cpp
   cli/config.cpp
+  cli/diagnose.cpp
   cli/env.cpp
   cli/help.cpp
   cli/hold.cpp
@@ -63,6 +64,7 @@ add_library(gpuseat_core STATIC
   cli/seating.cpp
   cli/status.cpp
   cli/status_text.cpp
+  core/child.cpp
   core/config_file.cpp
   core/format.cpp
   core/setting_table.cpp
@@ -123,6 +125,7 @@ else()
 endif()
 
 add_subdirectory(api)
+add_subdirectory(diagnose)
 
 install(TARGETS gpuseat RUNTIME DESTINATION bin)
 install(TARGETS gpuseat_shim LIBRARY DESTINATION ${shim_directory})

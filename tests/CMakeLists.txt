@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 add_executable(unit_tests
   unit/codec_test.cpp
+  unit/diagnose_test.cpp
   unit/mask_test.cpp
   unit/placement_property_test.cpp
   unit/placement_test.cpp
@@ -9,7 +10,7 @@ add_executable(unit_tests
   unit/text_test.cpp
   unit/units_test.cpp)
 target_compile_options(unit_tests PRIVATE -O0)
-target_link_libraries(unit_tests PRIVATE gpuseat_core GTest::gtest_main)
+target_link_libraries(unit_tests PRIVATE gpuseat_diagnose GTest::gtest_main)
 add_test(NAME unit_tests COMMAND unit_tests --gtest_brief=1)
 
 # Jobs for the end-to-end tests to run.

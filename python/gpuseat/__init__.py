@@ -9,6 +9,7 @@ those up, and `gpuseat.compat` has drop-in replacements for widely copied helper
 
 from __future__ import annotations
 
+from gpuseat._diagnosis import Diagnosis, Finding, Note, doctor, explain
 from gpuseat._errors import (
     AlreadySeatedError,
     Error,
@@ -40,10 +41,13 @@ del TYPE_CHECKING
 
 __all__ = [
     "AlreadySeatedError",
+    "Diagnosis",
     "Error",
+    "Finding",
     "Gpu",
     "GpuStatus",
     "NoGpuError",
+    "Note",
     "ProcessStatus",
     "RequestError",
     "Seat",
@@ -55,6 +59,8 @@ __all__ = [
     "WaiterStatus",
     "claim",
     "current_seat",
+    "doctor",
+    "explain",
     "release",
     "status",
 ]

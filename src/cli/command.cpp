@@ -15,6 +15,13 @@ constexpr CommandOption k_kernel_options[] = {
     {"python", "PATH", "The kernel's Python. Default: the one beside gpuseat, else python3."},
 };
 
+constexpr CommandOption k_doctor_options[] = {
+    {"python", "PATH", "This interpreter, venv or conda environment. Default: the python on PATH."},
+    {"deep", "", "Also run a small operation in each framework."},
+    {"time-limit", "DURATION",
+     "Call a step hung after this long. Default: 20s, and 2m for each framework of --deep."},
+};
+
 constexpr Command k_commands[] = {
     {"run", "Wait for a seat, claim it, and become COMMAND.",
      "gpuseat run -- python train.py\n"
@@ -35,6 +42,12 @@ constexpr Command k_commands[] = {
      Command::k_job_settings | Command::k_program, kernel_start_command},
     {"status", "Show GPUs, seats, other processes and the queue. The default.",
      "gpuseat\ngpuseat status --watch=2s", Command::k_json | Command::k_watch, status_command},
+    {"explain", "Name the root cause of a failure in a log, and the fix.",
+     "gpuseat explain slurm-4211.out\npython train.py 2>&1 | gpuseat explain",
+     Command::k_json | Command::k_logs | Command::k_no_settings, diagnose_command},
+    {"doctor", "Check the driver, the cards and a Python environment.",
+     "gpuseat doctor\ngpuseat doctor --python .venv --deep",
+     Command::k_json | Command::k_no_settings, diagnose_command, k_doctor_options},
     {"config", "Show every setting, with its value and where it came from.", "gpuseat config",
      Command::k_job_settings | Command::k_json, config_command},
 };

@@ -19,6 +19,8 @@ struct Invocation {
   std::optional<Duration> watch;
   char** program = nullptr;                                  // the user's command, null-terminated
   std::vector<std::pair<std::string, std::string>> options;  // the command's own, as given
+  std::vector<std::string> logs;
+  char** words = nullptr;  // all that was parsed, from the command's name on
 
   std::optional<std::string> option(std::string_view name) const;
 };
@@ -35,6 +37,8 @@ struct Command {
   static constexpr unsigned k_json = 1 << 1;
   static constexpr unsigned k_watch = 1 << 2;
   static constexpr unsigned k_program = 1 << 3;
+  static constexpr unsigned k_logs = 1 << 4;
+  static constexpr unsigned k_no_settings = 1 << 5;
 
   std::string_view name;
   std::string_view summary;
@@ -43,8 +47,9 @@ struct Command {
   int (*execute)(const Invocation&);
   std::span<const CommandOption> options{};
 
+  bool has_settings() const { return (takes & k_no_settings) == 0; }
   bool accepts(const Setting& setting) const {
-    return setting.group == Setting::Group::lab || (takes & k_job_settings) != 0;
+    return setting.group == Setting::Group::lab ? has_settings() : (takes & k_job_settings) != 0;
   }
 };
 
@@ -56,6 +61,7 @@ int hold_command(const Invocation& invocation);
 int kernel_install_command(const Invocation& invocation);
 int kernel_start_command(const Invocation& invocation);
 int status_command(const Invocation& invocation);
+int diagnose_command(const Invocation& invocation);
 int config_command(const Invocation& invocation);
 
 }  // namespace gpuseat::cli

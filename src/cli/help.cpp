@@ -55,9 +55,11 @@ std::string general_help() {
 }
 
 std::string command_help(const Command& command) {
-  std::string text = fmt::format(
-      "Usage: gpuseat {} [options]{}\n\n{}\n\nOptions:\n", command.name,
-      (command.takes & Command::k_program) != 0 ? " [--] COMMAND..." : "", command.summary);
+  std::string text = fmt::format("Usage: gpuseat {} [options]{}\n\n{}\n\nOptions:\n", command.name,
+                                 (command.takes & Command::k_program) != 0 ? " [--] COMMAND..."
+                                 : (command.takes & Command::k_logs) != 0  ? " [LOG...]"
+                                                                           : "",
+                                 command.summary);
   text += setting_rows(command, Setting::Group::job);
   for (const CommandOption& own : command.options) {
     text += row(0, fmt::format("{} {}", own.name, own.value_name), own.help);
@@ -69,11 +71,14 @@ std::string command_help(const Command& command) {
     text += row(0, "json", "Print one JSON object.");
   }
   text += row('h', "help", "Show this help.");
-  text += "\nLab settings, usually kept in /etc/gpuseat.toml:\n";
-  text += setting_rows(command, Setting::Group::lab);
-  text +=
-      "\nA setting such as --idle-memory can also be given as GPUSEAT_IDLE_MEMORY, or as\n"
-      "idle_memory in ~/.config/gpuseat/config.toml. The value none unsets it.\n\nExamples:\n";
+  if (command.has_settings()) {
+    text += "\nLab settings, usually kept in /etc/gpuseat.toml:\n";
+    text += setting_rows(command, Setting::Group::lab);
+    text +=
+        "\nA setting such as --idle-memory can also be given as GPUSEAT_IDLE_MEMORY, or as\n"
+        "idle_memory in ~/.config/gpuseat/config.toml. The value none unsets it.\n";
+  }
+  text += "\nExamples:\n";
   for (const std::string_view example : split(command.examples, '\n')) {
     text += fmt::format("  {}\n", example);
   }

@@ -1,4 +1,3 @@
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,15 +11,6 @@
 
 namespace gpuseat::cli {
 namespace {
-
-// Otherwise a ledger file could become standard error. They are closed again by exec.
-void fill_closed_streams() {
-  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
-    if (fcntl(stream, F_GETFD) < 0) {
-      open("/dev/null", O_RDONLY | O_CLOEXEC);
-    }
-  }
-}
 
 const Command& find_command(std::string_view name) {
   std::vector<std::string> names;
@@ -60,9 +50,11 @@ int execute(const Command& command, int argc, char** argv) {
       print(command_help(command));
       return 0;
     }
-    load_settings(invocation.settings);
-    for (const std::string& warning : mistyped_variables()) {
-      say(warning);
+    if (command.has_settings()) {
+      load_settings(invocation.settings);
+      for (const std::string& warning : mistyped_variables()) {
+        say(warning);
+      }
     }
     return command.execute(invocation);
   } catch (const Error& error) {
@@ -98,7 +90,7 @@ int dispatch(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace gpuseat::cli;
-  fill_closed_streams();
+  gpuseat::fill_closed_streams();
   try {
     return dispatch(argc, argv);
   } catch (const gpuseat::TimeoutError& error) {

@@ -6,6 +6,7 @@
 #include <climits>
 #include <csignal>
 
+#include "cli/diagnose.hpp"
 #include "cli/output.hpp"
 #include "core/error.hpp"
 #include "ledger/layout.hpp"
@@ -68,7 +69,9 @@ void Seating::seat(const Request& request, Mode mode, const Occupant& occupant,
     }
   } catch (const NoGpuError& error) {
     if (!request.or_cpu) {
-      throw NoGpuError("{} (or add --or-cpu to run without)", error.what());
+      // A program that links the library has no gpuseat-diagnose beside it.
+      throw NoGpuError("{} (or add --or-cpu to run without)",
+                       occupant.is_library_user ? error.what() : with_doctors_cause(error.what()));
     }
     listener.notice(fmt::format("running on the CPU: {}", error.what()));
   }

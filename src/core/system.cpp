@@ -65,6 +65,14 @@ bool write_all(int descriptor, std::string_view text) {
   return true;
 }
 
+void fill_closed_streams() {
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
+    if (fcntl(stream, F_GETFD) < 0) {
+      open("/dev/null", O_RDONLY | O_CLOEXEC);
+    }
+  }
+}
+
 void make_directories(const std::string& path, mode_t mode) {
   for (size_t end = 0; end != std::string::npos;) {
     end = path.find('/', end + 1);

@@ -40,6 +40,9 @@ std::string read_link(const std::string& path);
 // False, with errno set, unless all of `text` was written.
 bool write_all(int descriptor, std::string_view text);
 
+// Otherwise a ledger file could become standard error. They are closed again by exec.
+void fill_closed_streams();
+
 // Creates the missing directories of `path`. Failure shows when the path is used.
 void make_directories(const std::string& path, mode_t mode);
 

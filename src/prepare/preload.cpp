@@ -36,9 +36,12 @@ std::optional<std::string> plain_alias(const std::string& directory) {
 
 }  // namespace
 
+std::string library_directory() {
+  return parent_of(parent_of(read_link("/proc/self/exe"))) + "/" GPUSEAT_SHIM_DIRECTORY;
+}
+
 Preload find_preload() {
-  const std::string directory =
-      parent_of(parent_of(read_link("/proc/self/exe"))) + "/" GPUSEAT_SHIM_DIRECTORY;
+  const std::string directory = library_directory();
   const std::string shim = directory + "/" GPUSEAT_SHIM_NAME;
   if (access(shim.c_str(), R_OK) != 0) {
     return {.problem = shim + " is missing; reinstall gpuseat"};

@@ -4,6 +4,9 @@
 
 namespace gpuseat {
 
+// Where the files that came with this program are.
+std::string library_directory();
+
 // How the job's processes can load the shim that came with this program.
 struct Preload {
   std::string problem;    // why they cannot; if so, the rest is empty

@@ -73,7 +73,7 @@ def test_a_masked_device(server, mask, flags, word):
 
 
 @pytest.mark.parametrize(
-    ("fault", "word"), [("no-driver", "driver"), ("driver-mismatch", "reboot")]
+    ("fault", "word"), [("no-driver", "driver"), ("driver-mismatch", "mismatch")]
 )
 @pytest.mark.parametrize("command", ["run true", "env", "hold", "status"])
 def test_a_broken_driver(make_lab, fault, word, command):

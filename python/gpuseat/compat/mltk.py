@@ -14,6 +14,7 @@ from gpuseat._errors import Error, NoGpuError, RequestError, SeatTimeoutError, T
 from gpuseat._records import GpuStatus
 from gpuseat._tables import label
 from gpuseat.compat._ids import find_in_seat, split_ids
+from gpuseat.compat._mltk_advice import check_tensorflow_cuda_compatibility_error
 from gpuseat.compat._mltk_settings import configured_devices
 from gpuseat.compat._tensorflow_releases import (
     TENSORFLOW_CUDA_COMPATIBILITY,
@@ -23,6 +24,7 @@ from gpuseat.compat._tensorflow_releases import (
 __all__ = [
     "TENSORFLOW_CUDA_COMPATIBILITY",
     "TensorflowCudaVersions",
+    "check_tensorflow_cuda_compatibility_error",
     "deinitialize",
     "disable",
     "get_tensorflow_version_with_cudnn_version",

@@ -1,0 +1,103 @@
+"""explain beside ripgrep, and doctor beside importing a framework."""
+
+from __future__ import annotations
+
+import json
+import os
+import random
+import re
+import sys
+from pathlib import Path
+
+from machine import Command, Machine, report
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+DATA = Path(__file__).resolve().parent.parent / "data"
+LINES = [
+    "2026-03-02 10:{a:02}:{b:02},{c:03} INFO [rank{a}] epoch {b} step {c}: loss=0.{c}{a} lr=3e-04",
+    "Epoch {a}:  {b}%|████████▌     | {c}/1000 [01:{a}<02:{b}, 3.{b}it/s, loss=1.{c}]",
+    "node{a}:{c}:{c} [{b}] NCCL INFO Channel {a}/0 : {b}[{b}] -> {a}[{a}] via P2P/CUMEM/read",
+    "I0302 10:{a}:{b}.{c} trainer.py:{c}] Saving the checkpoint to /scratch/run{a}/step_{c}.pt",
+    "[rank{a}] GPU memory allocated: {b}.{c} GiB, reserved: {a}.{c} GiB; the CUDA cache is warm",
+    "/env/lib/python3.11/site-packages/torch/utils/data.py:{c}: UserWarning: {a} workers is many",
+]
+LIST_GPUS = {
+    "torch": "import torch; assert torch.cuda.get_device_name(0)",
+    "tensorflow": "import tensorflow as tf; assert tf.config.list_physical_devices('GPU')",
+    "jax": "import jax; assert jax.devices('gpu')",
+}
+
+
+def patterns() -> list[str]:
+    """All that explain looks for."""
+    causes = tomllib.loads((DATA / "causes.toml").read_text())
+    context = tomllib.loads((DATA / "context.toml").read_text())
+    kinds = ("errors", "warnings", "symptoms")
+    found = [each for cause in causes["cause"] for kind in kinds for each in cause.get(kind, [])]
+    found += [each for noise in context["harmless"] for each in noise["patterns"]]
+    text = re.sub(r"\(\?P<\w+>\)", "", "\n".join(found + context["clues"]))
+    while "<<" in text:
+        text = re.sub(r"<<(\w+)>>", lambda name: causes["names"][name[1]], text)
+    return re.sub(r"\(\?P<\w+>", "(?:", text).splitlines()
+
+
+def write_log(path: Path, form: str) -> None:
+    numbers = random.Random(1)
+    lines = [
+        line.format(a=numbers.randrange(60), b=numbers.randrange(60), c=numbers.randrange(1000))
+        for line in numbers.choices(LINES, weights=(40, 40, 8, 4, 7, 1), k=10000)
+    ]
+    if form == "coloured JSON":
+        lines = [
+            json.dumps({"log": f"\x1b[32m{line}\x1b[0m\n"}, ensure_ascii=False) for line in lines
+        ]
+    block = (" " if form == "one line" else "\n").join([*lines, ""]).encode()
+    with path.open("wb") as log:
+        while log.tell() < 10**9:
+            log.write(block)
+        log.write(b"TF-TRT Warning: Could not find TensorRT\n")
+
+
+def measure_explain(machine: Machine) -> None:
+    log, pattern_file = machine.scratch / "log", machine.scratch / "patterns"
+    pattern_file.write_text("\n".join(patterns()))
+    # Bytes, and room for its whole automaton: with its defaults it is far slower.
+    options = ["--count", "--text", "--no-unicode", "--dfa-size-limit=1G"]
+    for form in ("lines", "one line", "coloured JSON"):
+        write_log(log, form)
+        explain: Command = [machine.gpuseat, "explain", log]
+        assert "TF-TRT" in machine.output(*explain)
+        [ours] = machine.time(3, explain)
+        report(f"explain, 1 GB as {form}", f"{ours.microseconds / 1e6:.2f} s")
+        report("  peak memory", f"{ours.peak_mib:.1f} MiB", "under 32 MiB", ours.peak_mib < 32)
+        # On one line it would stop at the first match, so that is compared with its time on lines.
+        if form != "one line":
+            [theirs] = machine.time(3, ["/usr/bin/rg", *options, "--file", pattern_file, log])
+            report("  ripgrep with the same patterns", f"{theirs.microseconds / 1e6:.2f} s")
+        ratio = ours.microseconds / theirs.microseconds
+        report("  explain / ripgrep", f"{ratio:.2f}x", "at most 2x", ratio <= 2)
+
+
+def measure_doctor(machine: Machine) -> None:
+    cache = Path(os.environ.get("GPUSEAT_DEV_CACHE", Path.home() / ".cache" / "gpuseat-dev"))
+    machine.env["GPUSEAT_DEV_CACHE"] = str(cache)
+    machine.env["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    simulator: Command = [machine.build / "bin" / "gpuseat-sim", "server"]
+    for name, code in LIST_GPUS.items():
+        python = cache / name / "bin" / "python"
+        if not python.exists():
+            report(f"doctor on {name}", "not installed")
+            continue
+        ours, theirs = machine.time(
+            5,
+            [*simulator, "--", machine.gpuseat, "doctor", "--python", python],
+            [*simulator, "--runtime", "--", python, "-c", code],
+        )
+        ratio = theirs.microseconds / ours.microseconds
+        report(f"doctor on {name}", f"{ours.microseconds / 1000:.0f} ms")
+        report("  importing it and listing its GPUs", f"{theirs.microseconds / 1000:.0f} ms")
+        report("  import / doctor", f"{ratio:.0f}x", "at least 20x", ratio >= 20)

@@ -1,0 +1,110 @@
+#include "core/child.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+
+#include "core/error.hpp"
+#include "core/system.hpp"
+
+namespace gpuseat {
+namespace {
+
+using std::chrono::milliseconds;
+
+[[noreturn]] void be_child(const std::function<int()>& body, int output) {
+  // A group of its own lets its children be killed with it, but keeps Ctrl-C from reaching it.
+  setpgid(0, 0);
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // If it hangs, it must not hold open a pipe whose end the caller's caller waits for.
+  const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+  dup2(nothing, STDIN_FILENO);
+  dup2(nothing, STDERR_FILENO);
+  dup2(output, STDOUT_FILENO);
+  try {
+    _exit(body());
+  } catch (...) {
+    _exit(1);
+  }
+}
+
+void collect(int input, Moment deadline, std::string& output) {
+  constexpr size_t k_kept = size_t{1} << 20;
+  std::array<char, 4096> buffer;
+  for (Duration left; (left = deadline - now()) > Duration::zero();) {
+    pollfd waited{input, POLLIN, 0};
+    if (poll(&waited, 1, static_cast<int>(std::min<int64_t>(left / milliseconds(1), 1000))) <= 0) {
+      continue;
+    }
+    const ssize_t length = TEMP_FAILURE_RETRY(read(input, buffer.data(), buffer.size()));
+    if (length <= 0) {
+      return;
+    }
+    output.append(buffer.data(), length);
+    output.erase(0, output.size() > 2 * k_kept ? k_kept : 0);
+  }
+}
+
+bool reap(pid_t child, Moment deadline, int& status) {
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    if (now() >= deadline) {
+      return false;
+    }
+    usleep(200);
+  }
+  return true;
+}
+
+}  // namespace
+
+ChildResult run_child(const std::function<int()>& body, Duration limit) {
+  const Moment deadline = now() + limit;
+  std::array<int, 2> ends{-1, -1};
+  const bool has_pipe = pipe2(ends.data(), O_CLOEXEC) == 0;
+  const File input(ends[0]);
+  File output(ends[1]);
+  const pid_t child = has_pipe ? fork() : -1;
+  if (child < 0) {
+    throw Error("cannot start a process: {}; check 'ulimit -a'", std::strerror(errno));
+  }
+  if (child == 0) {
+    be_child(body, output.get());
+  }
+  setpgid(child, child);
+  output = File();
+
+  ChildResult result;
+  collect(input.get(), deadline, result.output);
+  int status = 0;
+  result.timed_out = !reap(child, deadline, status);
+  if (result.timed_out) {
+    kill(-child, SIGKILL);
+    reap(child, now() + milliseconds(100), status);
+  }
+  result.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+  return result;
+}
+
+ChildResult run_program(const std::vector<std::string>& command, Duration limit) {
+  std::vector<char*> words(command.size() + 1);
+  std::ranges::transform(command, words.begin(),
+                         [](const std::string& word) { return const_cast<char*>(word.c_str()); });
+  return run_child(
+      [&] {
+        dup2(STDOUT_FILENO, STDERR_FILENO);
+        execv(words[0], words.data());
+        write_all(STDOUT_FILENO, std::strerror(errno));
+        return 127;
+      },
+      limit);
+}
+
+}  // namespace gpuseat

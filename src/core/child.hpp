@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "core/units.hpp"
+
+// Work that may hang or crash, done in a process of its own.
+namespace gpuseat {
+
+struct ChildResult {
+  std::string output;  // of much, only the end
+  bool timed_out = false;
+  int status = 0;  // as a shell gives it
+};
+
+// Forks, and collects what `body` writes to standard output. Returns soon after `limit` at the
+// latest, even if the child is stuck in the kernel and cannot be killed.
+ChildResult run_child(const std::function<int()>& body, Duration limit);
+
+// The same for a program, whose standard error is collected too. `command[0]` is a path.
+ChildResult run_program(const std::vector<std::string>& command, Duration limit);
+
+}  // namespace gpuseat

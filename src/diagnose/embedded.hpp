@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string_view>
+
+// The files of data/. The build writes their definitions.
+namespace gpuseat::diagnose::embedded {
+
+extern const std::string_view architectures_tsv;
+extern const std::string_view builds_tsv;
+extern const std::string_view causes_toml;
+extern const std::string_view context_toml;
+extern const std::string_view drivers_tsv;
+extern const std::string_view libraries_tsv;
+
+}  // namespace gpuseat::diagnose::embedded

@@ -1,0 +1,112 @@
+// gpuseat-diagnose, which gpuseat runs for explain and doctor. It is a program of its own so that
+// no launch pays for loading RE2, zlib and the rules.
+
+#include <unistd.h>
+
+#include <csignal>
+
+#include "cli/arguments.hpp"
+#include "cli/diagnose.hpp"
+#include "cli/json.hpp"
+#include "cli/output.hpp"
+#include "core/error.hpp"
+#include "core/system.hpp"
+#include "core/text.hpp"
+#include "diagnose/doctor.hpp"
+#include "diagnose/explain.hpp"
+
+namespace gpuseat::diagnose {
+namespace {
+
+int show(const Report& report, const cli::Invocation& invocation, std::string_view all_clear) {
+  cli::print(invocation.json ? report_json(report) : report_text(report, all_clear));
+  return report.findings.empty() ? 0 : 1;
+}
+
+int explain(const cli::Invocation& invocation) {
+  if (invocation.logs.empty() && isatty(STDIN_FILENO) != 0) {
+    cli::say("paste the log, then press Ctrl-D; or name it, as in 'gpuseat explain train.log'");
+  }
+  Explainer explainer;
+  for (const std::string& path :
+       invocation.logs.empty() ? std::vector<std::string>{"-"} : invocation.logs) {
+    explainer.read_path(path);
+  }
+  std::optional<Clues> local;
+  Report report =
+      explainer.report({}, [&] { return local ? *local : local.emplace(local_clues()); });
+  if (local && (local->has("cc_list") || local->has("python"))) {
+    const auto known = [](const std::string& text) { return text.empty() ? "unknown" : text; };
+    report.notes.push_back(
+        {"this-machine",
+         "The fixes assume these where the log names no card or no Python.",
+         {fmt::format("Here, the compute capability is {}, the driver {} and Python {}.",
+                      known(join(local->all("cc_list"), ", ")), known(local->get("driver")),
+                      known(local->get("python")))}});
+  }
+  return show(
+      report, invocation,
+      explainer.saw_text()
+          ? "No GPU failure was found. To check this machine, run 'gpuseat doctor'."
+          : "The log is empty, so nothing was found. Errors go to standard error: add 2>&1.");
+}
+
+int doctor(const cli::Invocation& invocation) {
+  DoctorOptions options{invocation.option("python").value_or(""),
+                        invocation.option("deep").has_value()};
+  if (const auto limit = invocation.option("time-limit")) {
+    try {
+      options.time_limit = parse_duration(*limit);
+    } catch (const Error& error) {
+      throw RequestError("--time-limit: {}", error.what());
+    }
+    if (options.time_limit == Duration::zero()) {
+      throw RequestError("--time-limit: nothing finishes in no time; write it like 30s");
+    }
+  }
+  return show(examine(options), invocation, "No problem found.");
+}
+
+int print_cause() {
+  const Report report = examine_machine(cli::k_cause_time_limit);
+  if (!report.findings.empty()) {
+    const Finding& finding = report.findings[0];
+    cli::print(fmt::format("[{}] {} {}", finding.cause, finding.evidence.text,
+                           finding.fixes.empty() ? "" : finding.fixes[0].as_line()));
+  }
+  return 0;
+}
+
+int dispatch(int argc, char** argv) {
+  const std::string_view name = argc > 1 ? argv[1] : "";
+  if (name == cli::k_cause_request) {
+    return print_cause();
+  }
+  if (name != "explain" && name != "doctor") {
+    throw Error("this program is a part of gpuseat; run 'gpuseat explain' or 'gpuseat doctor'");
+  }
+  const cli::Invocation invocation = cli::parse_arguments(
+      *std::ranges::find(cli::commands(), name, &cli::Command::name), argc - 1, argv + 1);
+  try {
+    return name == "explain" ? explain(invocation) : doctor(invocation);
+  } catch (const Error& error) {
+    if (invocation.json) {
+      write_all(STDOUT_FILENO, cli::error_json(error));
+    }
+    throw;
+  }
+}
+
+}  // namespace
+}  // namespace gpuseat::diagnose
+
+int main(int argc, char** argv) {
+  std::signal(SIGCHLD, SIG_DFL);  // if it were ignored, a child's exit status would be lost
+  gpuseat::fill_closed_streams();
+  try {
+    return gpuseat::diagnose::dispatch(argc, argv);
+  } catch (const std::exception& error) {
+    gpuseat::cli::say(error.what());
+    return gpuseat::cli::k_exit_error;
+  }
+}

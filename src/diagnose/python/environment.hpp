@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "core/units.hpp"
+#include "diagnose/version.hpp"
+
+namespace gpuseat::diagnose {
+
+struct Distribution {
+  std::string version;
+  std::string directory;  // its .dist-info
+};
+
+struct PythonEnvironment {
+  std::string executable;
+  Version version;
+  std::vector<std::string> paths;  // where it imports from, in order
+  std::map<std::string, Distribution, std::less<>> distributions;  // by names like jax_cuda12_pjrt
+
+  // The first file of that relative name on the paths; empty if there is none.
+  std::string find(std::string_view relative) const;
+  const Distribution* distribution(std::string_view name) const;
+
+  // The files of NVIDIA's wheels, which keep them in nvidia/*/`part`.
+  std::vector<std::string> wheel_files(std::string_view part) const;
+};
+
+// `python` is an interpreter or an environment's directory; if empty, the python on PATH, and
+// then nothing is returned where there is none. Throws if it is not a working Python.
+std::optional<PythonEnvironment> read_python_environment(const std::string& python, Duration limit);
+
+}  // namespace gpuseat::diagnose

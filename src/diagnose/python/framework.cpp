@@ -1,0 +1,79 @@
+#include "diagnose/python/framework.hpp"
+
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+#include "diagnose/files.hpp"
+#include "diagnose/pattern.hpp"
+#include "diagnose/tables.hpp"
+
+namespace gpuseat::diagnose {
+
+void complete_framework(Framework& framework, const Distribution* distribution) {
+  const std::string directory = distribution != nullptr ? distribution->directory : "/nonexistent";
+  const Version required =
+      Version::parse(Pattern(R"(Requires-Dist: nvidia-cudnn-cu\d+[^;\n]*?[=>]= ?(?P<it>[\d.]+))")
+                         .extract(file_text(directory + "/METADATA")));
+  // The tables describe the makers' wheels. conda's builds have other libraries and cards.
+  const Build* build =
+      trim(file_text(directory + "/INSTALLER")) == "conda"
+          ? nullptr
+          : find_build(framework.key, Version::parse(framework.version), framework.cuda);
+  if (!framework.cudnn.minor()) {
+    const Version listed = build != nullptr ? build->cudnn : Version();
+    // Either may be a little above what it was compiled with, so the lower is the safer.
+    const Version likely = required && listed ? std::min(required.series(), listed)
+                           : required         ? required.series()
+                                              : listed;
+    if (likely && (!framework.cudnn || framework.cudnn.major() == likely.major())) {
+      framework.cudnn = likely;
+    }
+  }
+  if (build != nullptr) {
+    framework.cuda =
+        framework.cuda.text() == std::to_string(build->cuda.major()) ? build->cuda : framework.cuda;
+    framework.cc_min = build->cc_min;
+    framework.cc_max = build->cc_max;
+    framework.ptxas_min = framework.key == "jax" ? build->cuda_min : Version();
+  }
+}
+
+void read_architectures(Framework& framework, std::string_view list) {
+  for (std::string_view word : split(list, ' ')) {
+    const bool is_ptx = word.find("compute_") != std::string_view::npos;
+    if (const Version cc = Version::from_digits(word.substr(word.find('_') + 1))) {
+      (is_ptx ? framework.ptx : framework.machine_code).push_back(cc);
+    }
+  }
+}
+
+void preload_wheels(const PythonEnvironment& environment, Loader& loader) {
+  const std::vector<std::string> files = environment.wheel_files("lib");
+  // Those that others need come first.
+  for (const std::string_view stem :
+       {"cudart", "nvrtc", "cublasLt", "cublas", "nvJitLink", "cupti", "cudnn", "cufft", "curand",
+        "cusparse", "cusparseLt", "cusolver", "nccl", "nvshmem_host", "cufile", "nvToolsExt"}) {
+    for (const std::string& file : files) {
+      if (name_of(file).starts_with(fmt::format("lib{}.so.", stem))) {
+        loader.open(file);
+      }
+    }
+  }
+}
+
+void open_toolkit(const Framework& framework, std::initializer_list<std::string_view> names,
+                  Loader& loader, const SharedLibrary* caller) {
+  // CUDA 11.0 and 11.1 numbered some of their files otherwise.
+  const bool listed = framework.cuda >= Version{11, 2} || framework.cuda.text() == "11";
+  for (const CudaLibrary& library : cuda_libraries()) {
+    if (listed && library.cuda_major == framework.cuda.major() &&
+        std::ranges::count(names, library.name) > 0) {
+      loader.open(std::string(library.file), caller);
+    }
+  }
+  if (framework.cudnn) {
+    loader.open(fmt::format("libcudnn.so.{}", framework.cudnn.major()), caller);
+  }
+}
+
+}  // namespace gpuseat::diagnose

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+// What explain and doctor found. No text in it is yet safe for a terminal.
+namespace gpuseat::diagnose {
+
+// The first line of a log that shows something, or what was seen on the machine.
+struct Evidence {
+  std::string text;
+  std::string file;    // empty if it is not from a log
+  uint64_t line = 0;   // from 1
+  uint64_t count = 1;  // of such lines
+};
+
+struct Fix {
+  std::string text;
+  std::string command;  // may be empty
+
+  std::string as_line() const { return command.empty() ? text : text + " " + command; }
+};
+
+struct Finding {
+  std::string cause, title, reason;
+  Evidence evidence;
+  std::vector<Fix> fixes;
+};
+
+struct Note {
+  std::string id, text;
+  Evidence evidence;
+};
+
+struct Report {
+  std::vector<Finding> findings;  // the root cause first
+  std::vector<Note> notes;
+  std::vector<std::string> checked;  // what doctor looked at
+};
+
+// `all_clear` is the first line when there is no finding.
+std::string report_text(const Report& report, std::string_view all_clear);
+
+// One line. Fields may be added, never changed.
+std::string report_json(const Report& report);
+
+}  // namespace gpuseat::diagnose

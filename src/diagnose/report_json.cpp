@@ -1,0 +1,42 @@
+#include <nlohmann/json.hpp>
+
+#include "diagnose/report.hpp"
+
+namespace gpuseat::diagnose {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json with_evidence(Json json, const Evidence& evidence) {
+  const bool from_log = !evidence.file.empty();
+  json["evidence"] = evidence.text;
+  json["file"] = from_log ? Json(evidence.file) : Json();
+  json["line"] = from_log ? Json(evidence.line) : Json();
+  json["count"] = evidence.count;
+  return json;
+}
+
+}  // namespace
+
+std::string report_json(const Report& report) {
+  Json json{{"schema", 1}, {"findings", Json::array()}, {"notes", Json::array()}};
+  for (const Finding& finding : report.findings) {
+    Json entry = with_evidence(
+        {{"cause", finding.cause}, {"title", finding.title}, {"reason", finding.reason}},
+        finding.evidence);
+    entry["fixes"] = Json::array();
+    for (const Fix& fix : finding.fixes) {
+      entry["fixes"].push_back(fix.as_line());
+    }
+    json["findings"].push_back(std::move(entry));
+  }
+  for (const Note& note : report.notes) {
+    json["notes"].push_back(with_evidence({{"id", note.id}, {"text", note.text}}, note.evidence));
+  }
+  if (!report.checked.empty()) {
+    json["checked"] = report.checked;
+  }
+  return json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace gpuseat::diagnose

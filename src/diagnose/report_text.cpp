@@ -1,0 +1,78 @@
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+#include "diagnose/report.hpp"
+
+namespace gpuseat::diagnose {
+namespace {
+
+constexpr size_t k_width = 100;
+
+std::string paragraph(std::string_view start, std::string_view words) {
+  std::string text(start);
+  size_t column = start.size();
+  const std::string safe = printable(words);
+  for (const std::string_view word : split(safe, ' ')) {
+    if (column > start.size()) {
+      const bool fits = column + 1 + word.size() <= k_width;
+      text += fits ? " " : "\n" + std::string(start.size(), ' ');
+      column = fits ? column + 1 : start.size();
+    }
+    text += word;
+    column += word.size();
+  }
+  return text + "\n";
+}
+
+std::string place(const Evidence& evidence) {
+  return fmt::format("{}:{}{}", printable(evidence.file), evidence.line,
+                     evidence.count > 1 ? fmt::format(" ({} times)", evidence.count) : "");
+}
+
+std::string finding_text(const Finding& finding, std::string_view label) {
+  std::string text = fmt::format("{}: {} [{}]\n", label, finding.title, finding.cause);
+  const Evidence& evidence = finding.evidence;
+  text += evidence.file.empty()
+              ? paragraph("  ", evidence.text)
+              : fmt::format("  {}\n  > {}\n", place(evidence), printable(evidence.text));
+  text += "\n" + paragraph("  ", finding.reason) + "\n";
+  for (size_t number = 0; const Fix& fix : finding.fixes) {
+    text += paragraph(fmt::format("  {}. ", ++number), fix.text);
+    if (!fix.command.empty()) {
+      text += fmt::format("       {}\n", printable(fix.command));  // unwrapped, for pasting
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string report_text(const Report& report, std::string_view all_clear) {
+  std::vector<std::string> sections;
+  for (const Finding& finding : report.findings) {
+    sections.push_back(finding_text(finding, sections.empty() ? "Cause" : "Also"));
+  }
+  std::string summary = report.findings.empty()  ? fmt::format("{}\n", all_clear)
+                        : report.checked.empty() ? ""
+                                                 : "Checked:\n";
+  for (const std::string& part : report.checked) {
+    summary += paragraph("  ", part);
+  }
+  if (!summary.empty()) {
+    sections.push_back(summary);
+  }
+  std::string notes;
+  for (const Note& note : report.notes) {
+    const Evidence& evidence = note.evidence;
+    notes += evidence.file.empty() ? paragraph("  - ", evidence.text + " " + note.text)
+                                   : fmt::format("  {}: {}\n", place(evidence),
+                                                 shorten(printable(evidence.text), 160)) +
+                                         paragraph("      ", note.text);
+  }
+  if (!notes.empty()) {
+    sections.push_back("Notes:\n" + notes);
+  }
+  return join(sections, "\n");
+}
+
+}  // namespace gpuseat::diagnose
