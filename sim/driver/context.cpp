@@ -175,7 +175,12 @@ SIM_ENTRY(11000, cuDevicePrimaryCtxSetFlags_v2, (CUdevice device, unsigned flags
 SIM_SAME(7000, cuDevicePrimaryCtxSetFlags, cuDevicePrimaryCtxSetFlags_v2);
 
 SIM_ENTRY(4000, cuCtxGetCurrent, (CUcontext * handle)) {
-  return call([&] { at(handle) = top_of_stack(); });
+  // The stack is the thread's own, so this needs none of the lock that allocations contend for.
+  if (!g_ready || handle == nullptr) {
+    return g_ready ? CUDA_ERROR_INVALID_VALUE : CUDA_ERROR_NOT_INITIALIZED;
+  }
+  *handle = top_of_stack();
+  return CUDA_SUCCESS;
 }
 
 SIM_ENTRY(4000, cuCtxSetCurrent, (CUcontext handle)) {
