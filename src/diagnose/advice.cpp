@@ -73,8 +73,11 @@ private:
   }
 
   Value version(std::string_view name) {
-    if (name == "cudnn_found" || name == "cudnn_needed") {
+    if (name == "cudnn_found") {
       return unless_empty(Version::parse_cudnn(m_clues.get(name)).text());
+    }
+    if (name == "cudnn_needed" && m_clues.has(name)) {
+      return unless_empty(cudnn_needed().text());
     }
     if (name == "cudnn_major" && cudnn_needed()) {
       return std::to_string(cudnn_needed().major());
@@ -97,6 +100,10 @@ private:
   }
 
   Value card(std::string_view name) {
+    if (name == "library_dropped_card") {
+      return library_cuda() != 0 && cuda_dropped_card(setup(), {library_cuda()}) ? Value("")
+                                                                                 : std::nullopt;
+    }
     if (name == "card_too_old") {
       const bool no_cudnn =
           cudnn_needed() && cudnn_requirement(setup(), cudnn_needed(), 12).empty();
@@ -181,8 +188,10 @@ private:
   }
 
   Version cudnn_needed() const {
-    return Version::parse_cudnn(
-        m_clues.get(m_clues.has("cudnn_needed") ? "cudnn_needed" : "cudnn_major"));
+    // JAX may demand a newer one than it was built with.
+    return std::max(Version::parse_cudnn(
+                        m_clues.get(m_clues.has("cudnn_needed") ? "cudnn_needed" : "cudnn_major")),
+                    Version::parse_cudnn(m_clues.get("cudnn_minimum")));
   }
 
   // A log seldom names it, but the cuDNN of a build tells which CUDA came with it.
@@ -192,7 +201,8 @@ private:
     }
     int major = 12;
     for (const Build& build : builds()) {
-      if (build.framework == m_clues.get("framework") && build.cudnn == cudnn_needed().series()) {
+      if (build.is_default && build.framework == m_clues.get("framework") &&
+          build.cudnn == cudnn_needed().series()) {
         major = build.cuda.major();
       }
     }

@@ -40,7 +40,8 @@ std::vector<Suspect> suspects_in(const Sightings& sightings) {
   std::vector<Suspect> suspects;
   for (const Sighting* sighting = sightings.causes.data(); const Cause& cause : rules().causes) {
     const bool refuted =
-        sighting->strength == Strength::warning && sightings.clues.has("gpu_works");
+        (sighting->strength == Strength::warning && sightings.clues.has("gpu_works")) ||
+        (sighting->strength == Strength::symptom && sightings.clues.has("cancelled"));
     if (*sighting && !refuted) {
       suspects.push_back({&in_context(cause, sightings.clues), sighting});
     }
@@ -137,6 +138,13 @@ Report Explainer::report(const Clues& known, const LocalClues& local) const {
       clues.add(sighting->clues);
       clues.add(sightings.clues);
       report.findings.push_back(advise(*cause, sighting->evidence, std::move(clues), local));
+      if (sighting->strength == Strength::symptom) {
+        report.notes.push_back(
+            {"likely",
+             fmt::format("The log shows only a symptom, of which {} is the usual cause.",
+                         cause->id),
+             sighting->evidence});
+      }
     }
   }
   for (const Sighting* sighting = sightings.harmless.data(); const auto& noise : rules().harmless) {

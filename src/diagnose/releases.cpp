@@ -132,7 +132,7 @@ std::string describe_install(const Setup& setup, const Build& build, Libraries l
     pip = fmt::format("python{} -m venv gpu-env && gpu-env/bin/pip", build.python_max.text());
   }
   if (!build.is_default) {
-    return text + fmt::format(". Take its cu{}{} build from the makers' own package index.",
+    return text + fmt::format(". Take its build for CUDA {}.{} from the makers' own package index.",
                               build.cuda.major(), build.cuda.minor());
   }
   // pip would otherwise keep another build of the same release.

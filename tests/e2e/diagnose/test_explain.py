@@ -165,3 +165,31 @@ def test_bad_input(single):
     assert_refused(single.gpuseat("doctor", "--python", "absent"), "no Python at absent")
     assert_refused(single.gpuseat("doctor", "--python", "/bin/false"), "not a working Python")
     assert_refused(single.gpuseat("doctor", "--time-limit", "soon"), "--time-limit")
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        "ImportError: libcudart.so.13: cannot open shared object file",
+        "The detected CUDA version (12.4) mismatches the version that was used to compile "
+        "PyTorch (13.0).",
+    ],
+)
+@pytest.mark.parametrize("card", ["Tesla V100", "Quadro P4000"])
+def test_no_toolkit_is_suggested_that_has_dropped_the_card(single, card, failure):
+    advice = fixes(single, f"GPU 0: {card}\n{failure}\n")
+    assert "Install the CUDA 13" not in advice and "has dropped this card" in advice
+
+
+def test_the_cudnn_wheel_is_that_of_the_default_build(single):
+    log = "cuDNN version incompatibility: PyTorch was compiled against (9, 1, 0) but found "
+    assert "nvidia-cudnn-cu12>=9.1" in fixes(single, log + "runtime version (8, 9, 7).")
+
+
+def test_a_log_from_windows_gets_no_linux_fix(single):
+    assert "LD_LIBRARY_PATH" not in fixes(single, "Could not locate cudnn64_8.dll.")
+
+
+def test_a_guess_from_a_symptom_says_so(single):
+    report = explain(single, "CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)`")
+    assert [note["id"] for note in report["notes"]] == ["likely"]
