@@ -14,6 +14,7 @@ constexpr bool same_layout() {
   if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {
     using OurTarget = std::remove_pointer_t<Ours>;
     using TheirTarget = std::remove_pointer_t<Theirs>;
+    // NOLINTNEXTLINE(bugprone-branch-clone): the branch that is discarded only looks the same
     if constexpr (Complete<OurTarget> && Complete<TheirTarget>) {
       return same_layout<OurTarget, TheirTarget>();
     } else {
