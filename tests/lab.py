@@ -54,6 +54,11 @@ def nvidia_headers():
     return next(Path(sysconfig.get_path("purelib"), "nvidia").rglob("nvml.h")).parent
 
 
+def preloading(libraries):
+    """The variables for that. A sanitizer build of gpuseat would object to not coming first."""
+    return {"LD_PRELOAD": libraries, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+
+
 def require_root():
     if os.geteuid() != 0:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("only root can act as other users")

@@ -9,7 +9,17 @@ import textwrap
 import time
 
 import pytest
-from lab import GIB, MIB, PROGRAMS, REPOSITORY, assert_refused, cards, eventually, nvidia_headers
+from lab import (
+    GIB,
+    MIB,
+    PROGRAMS,
+    REPOSITORY,
+    assert_refused,
+    cards,
+    eventually,
+    nvidia_headers,
+    preloading,
+)
 
 CONTEXT = 704
 ROOM = 2048 - CONTEXT
@@ -273,7 +283,7 @@ def test_a_cap_that_cannot_reach_the_program_is_not_called_enforced(card, kind):
 def test_another_preloaded_wrapper_still_sees_each_call_once(card, compile_c, route):
     other = compile_c("other_preload.c", "other.so", "-shared", "-fPIC")
     command = [*entry_points(compile_c, "linked"), "plain"]
-    result = card.gpuseat("run", "-m", "2G", *command, env={"LD_PRELOAD": other, "ROUTE": route})
+    result = card.gpuseat("run", "-m", "2G", *command, env={**preloading(other), "ROUTE": route})
     assert result.stdout.split()[:2] == [str(ROOM // 64)] * 2
     assert result.stderr.count("seen") == 2 * (ROOM // 64)
 

@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from lab import USER_A, USER_B, cards, eventually
+from lab import USER_A, USER_B, cards, eventually, preloading
 
 QUARTERS = {"": 4, "-m 25%": 1, "-m 50%": 2, "-m 75%": 3}
 
@@ -110,7 +110,7 @@ def test_a_storm_of_jobs_kills_and_stops_overfills_no_card(make_lab, users):
 
 def test_a_seat_published_between_two_steps_of_a_look_is_seen(single, compile_c):
     slow = compile_c("slow_locks.c", "slow_locks.so", "-shared", "-fPIC")
-    jobs = [single.start("--timeout", "0", env={"LD_PRELOAD": slow, "DAWDLE": "publish"})]
+    jobs = [single.start("--timeout", "0", env={**preloading(slow), "DAWDLE": "publish"})]
     eventually(lambda: list(single.ledger.glob("seat-*")))
-    jobs.append(single.start("--timeout", "0", env={"LD_PRELOAD": slow, "DAWDLE": "look"}))
+    jobs.append(single.start("--timeout", "0", env={**preloading(slow), "DAWDLE": "look"}))
     assert sorted(job.line() for job in jobs) == ["", "0"]

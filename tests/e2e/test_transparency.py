@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from lab import BUILD, eventually
+from lab import BUILD, eventually, preloading
 
 
 @pytest.mark.parametrize(("script", "status"), [("exit 0", 0), ("exit 42", 42), ("kill $$", -15)])
@@ -80,9 +80,7 @@ def test_a_command_that_cannot_run_fails_as_in_a_shell_and_leaves_no_seat(single
 
 
 def test_an_existing_preload_is_kept(single):
-    result = single.gpuseat(
-        "run", "printenv", "LD_PRELOAD", env={"LD_PRELOAD": "libm.so.6 libc.so.6"}
-    )
+    result = single.gpuseat("run", "printenv", "LD_PRELOAD", env=preloading("libm.so.6 libc.so.6"))
     assert result.stdout.strip().split(":")[1:] == ["libm.so.6", "libc.so.6"]
 
 
