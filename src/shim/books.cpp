@@ -71,7 +71,7 @@ void Books::finish_release(Allocations& from, uint64_t address, const Allocation
   const Bytes restored = freed ? 0 : from.add(address, allocation, taken.shares_page);
   meter.add(allocation.device, static_cast<int64_t>(restored - taken.freed));
   if (freed && allocation.pool != nullptr) {
-    pools.record_free(*allocation.pool, meter);
+    Pools::drop_reference(*allocation.pool, meter);
   }
 }
 

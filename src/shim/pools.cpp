@@ -13,13 +13,17 @@ PoolState* Pools::add(Pool handle, Ordinal device) {
       m_pools.erase(key_of(handle));
       return nullptr;
     }
-    **pool = {handle, device, 0, 0};
+    **pool = {handle, device, 0, 1};
     __atomic_store_n(&m_in_use, true, __ATOMIC_RELAXED);
   }
   return pool != nullptr ? *pool : nullptr;
 }
 
 PoolState* Pools::find(Pool handle) {
+  PoolState* usual = __atomic_load_n(&m_first_default, __ATOMIC_ACQUIRE);
+  if (usual != nullptr && usual->handle == handle) {
+    return usual;
+  }
   {
     const Lock lock(m_mutex);
     if (PoolState** pool = m_pools.find(key_of(handle))) {
@@ -31,7 +35,11 @@ PoolState* Pools::find(Pool handle) {
   for (Ordinal device = 0; device < devices; ++device) {
     if (Pool own = nullptr;
         driver::cuDeviceGetDefaultMemPool(&own, device) == k_success && own == handle) {
-      return add(handle, device);
+      PoolState* pool = add(handle, device);
+      if (usual == nullptr) {
+        __atomic_store_n(&m_first_default, pool, __ATOMIC_RELEASE);
+      }
+      return pool;
     }
   }
   return nullptr;
@@ -46,8 +54,8 @@ int64_t Pools::measure(PoolState& pool) {
   return static_cast<int64_t>(reserved - std::exchange(pool.counted, reserved));
 }
 
-void Pools::drop_if_finished(PoolState& pool, Meter& meter) {
-  if (pool.handle == nullptr && pool.allocations == 0) {
+void Pools::drop_reference(PoolState& pool, Meter& meter) {
+  if (__atomic_sub_fetch(&pool.references, 1, __ATOMIC_ACQ_REL) == 0) {
     meter.add(pool.device, -static_cast<int64_t>(pool.counted));
     std::free(&pool);
   }
@@ -55,14 +63,8 @@ void Pools::drop_if_finished(PoolState& pool, Meter& meter) {
 
 void Pools::record_allocation(PoolState& pool, Reservation& reservation) {
   const Lock lock(m_mutex);
-  ++pool.allocations;
+  __atomic_add_fetch(&pool.references, 1, __ATOMIC_RELAXED);
   reservation.settle(measure(pool));
-}
-
-void Pools::record_free(PoolState& pool, Meter& meter) {
-  const Lock lock(m_mutex);
-  --pool.allocations;
-  drop_if_finished(pool, meter);
 }
 
 Status Pools::destroy(Pool handle, Meter& meter) {
@@ -73,7 +75,7 @@ Status Pools::destroy(Pool handle, Meter& meter) {
     PoolState& pool = **found;
     m_pools.erase(key_of(handle));
     pool.handle = nullptr;
-    drop_if_finished(pool, meter);
+    drop_reference(pool, meter);
   }
   return status;
 }

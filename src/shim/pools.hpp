@@ -9,7 +9,7 @@ struct PoolState {
   Pool handle;  // null once it is destroyed; its memory stays until its last allocation goes
   Ordinal device;
   Bytes counted;
-  size_t allocations;
+  size_t references;  // one for the handle, and one for each allocation
 };
 
 // Stream-ordered pools. They keep what is freed, so each counts for what it has reserved.
@@ -22,7 +22,7 @@ public:
   PoolState* find(Pool handle);
 
   void record_allocation(PoolState& pool, Reservation& reservation);
-  void record_free(PoolState& pool, Meter& meter);
+  static void drop_reference(PoolState& pool, Meter& meter);
 
   Status destroy(Pool handle, Meter& meter);
 
@@ -31,10 +31,10 @@ public:
 
 private:
   static int64_t measure(PoolState& pool);
-  static void drop_if_finished(PoolState& pool, Meter& meter);
 
   Mutex m_mutex;
   Table<PoolState*> m_pools;
+  PoolState* m_first_default = nullptr;  // cannot be destroyed, so it is read without the lock
   bool m_in_use = false;
 };
 
