@@ -2,44 +2,7 @@
 set(shim_directory lib/gpuseat)
 set(shim_name libgpuseat-shim.so)
 
-add_library(gpuseat_shim MODULE
-  shim/allocations.cpp
-  shim/books.cpp
-  shim/child_environment.cpp
-  shim/context_hooks.cpp
-  shim/contexts.cpp
-  shim/driver.cpp
-  shim/exec_hooks.cpp
-  shim/graph_hooks.cpp
-  shim/graphs.cpp
-  shim/init_hook.cpp
-  shim/loader.cpp
-  shim/lookup_hooks.cpp
-  shim/memory_hooks.cpp
-  shim/meter.cpp
-  shim/physical_memory.cpp
-  shim/pools.cpp
-  shim/seat_account.cpp
-  shim/seat_hold.cpp
-  shim/start.cpp
-  shim/stream_hooks.cpp)
-target_include_directories(gpuseat_shim PRIVATE .)
-target_compile_definitions(gpuseat_shim PRIVATE GPUSEAT_SHIM_NAME="${shim_name}")
-# Some distributions turn on the C++ library's assertions, which would need that library.
-target_compile_options(gpuseat_shim PRIVATE
-  -O2 -fno-exceptions -fno-rtti -fno-threadsafe-statics -U_GLIBCXX_ASSERTIONS)
-# Linked as C: it is loaded into every process of a job, and must bring nothing but libc.
-target_link_libraries(gpuseat_shim PRIVATE -Wl,--as-needed ${CMAKE_DL_LIBS} -pthread)
-target_link_options(gpuseat_shim PRIVATE -Wl,--no-undefined -Wl,-Bsymbolic)
-set_target_properties(gpuseat_shim PROPERTIES
-  OUTPUT_NAME gpuseat-shim
-  LINKER_LANGUAGE C
-  CXX_VISIBILITY_PRESET hidden
-  VISIBILITY_INLINES_HIDDEN ON
-  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${shim_directory})
-
-configure_file(startup/sitecustomize.py ${PROJECT_BINARY_DIR}/${shim_directory}/python/sitecustomize.py
-  COPYONLY)
+add_subdirectory(shim)
 
 find_package(Threads REQUIRED)
 add_library(gpuseat_core STATIC
@@ -67,6 +30,7 @@ add_library(gpuseat_core STATIC
   core/child.cpp
   core/config_file.cpp
   core/format.cpp
+  core/process_tree.cpp
   core/setting_table.cpp
   core/settings.cpp
   core/system.cpp
@@ -92,6 +56,7 @@ add_library(gpuseat_core STATIC
   probe/mask.cpp
   probe/nvml.cpp
   probe/probe.cpp
+  probe/ranks.cpp
   probe/topology.cpp
   probe/visibility.cpp)
 target_include_directories(gpuseat_core PUBLIC .)
@@ -126,7 +91,6 @@ endif()
 
 add_subdirectory(api)
 add_subdirectory(diagnose)
+add_subdirectory(startup)
 
 install(TARGETS gpuseat RUNTIME DESTINATION bin)
-install(TARGETS gpuseat_shim LIBRARY DESTINATION ${shim_directory})
-install(FILES startup/sitecustomize.py DESTINATION ${shim_directory}/python)

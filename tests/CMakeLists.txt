@@ -1,14 +1,6 @@
 find_package(GTest REQUIRED)
-add_executable(unit_tests
-  unit/codec_test.cpp
-  unit/diagnose_test.cpp
-  unit/mask_test.cpp
-  unit/placement_property_test.cpp
-  unit/placement_test.cpp
-  unit/queue_test.cpp
-  unit/table_test.cpp
-  unit/text_test.cpp
-  unit/units_test.cpp)
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*_test.cpp)
+add_executable(unit_tests ${unit_sources})
 target_compile_options(unit_tests PRIVATE -O0)
 target_link_libraries(unit_tests PRIVATE gpuseat_diagnose GTest::gtest_main)
 add_test(NAME unit_tests COMMAND unit_tests --gtest_brief=1)

@@ -63,6 +63,7 @@ _KINDS = {
     "cpu": _SWITCH,
     "or_cpu": _SWITCH,
     "alloc": (_text, "'growth' or 'preallocate'"),
+    "per_rank": _SWITCH,
     "quiet": _SWITCH,
     "prefer": _DEVICES,
     "exclude": _DEVICES,

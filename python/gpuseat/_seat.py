@@ -140,6 +140,7 @@ def claim(
     cpu: bool | None = None,
     or_cpu: bool | None = None,
     alloc: Literal["growth", "preallocate"] | None = None,
+    per_rank: bool | None = None,
     quiet: bool | None = None,
     prefer: Devices | None = None,
     exclude: Devices | None = None,

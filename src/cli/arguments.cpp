@@ -117,10 +117,10 @@ Invocation parse_arguments(const Command& command, int argc, char** argv) {
   while (!invocation.help) {
     const char* word = argv[std::max(optind, 1)];
     const int result = getopt_long(argc, argv, letters.c_str(), options.data(), nullptr);
-    if (result == -1 && (command.takes & Command::k_logs) != 0 && optind < argc) {
-      // Flags may follow a log, but not "--".
+    if (result == -1 && !command.operands.empty() && optind < argc) {
+      // Flags may follow an operand, but not "--".
       const int end = std::string_view(word) == "--" ? argc : optind + 1;
-      invocation.logs.insert(invocation.logs.end(), argv + optind, argv + end);
+      invocation.operands.insert(invocation.operands.end(), argv + optind, argv + end);
       optind = end;
       if (end < argc) {
         continue;

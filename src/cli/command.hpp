@@ -19,7 +19,7 @@ struct Invocation {
   std::optional<Duration> watch;
   char** program = nullptr;                                  // the user's command, null-terminated
   std::vector<std::pair<std::string, std::string>> options;  // the command's own, as given
-  std::vector<std::string> logs;
+  std::vector<std::string> operands;
   char** words = nullptr;  // all that was parsed, from the command's name on
 
   std::optional<std::string> option(std::string_view name) const;
@@ -37,8 +37,7 @@ struct Command {
   static constexpr unsigned k_json = 1 << 1;
   static constexpr unsigned k_watch = 1 << 2;
   static constexpr unsigned k_program = 1 << 3;
-  static constexpr unsigned k_logs = 1 << 4;
-  static constexpr unsigned k_no_settings = 1 << 5;
+  static constexpr unsigned k_no_settings = 1 << 4;
 
   std::string_view name;
   std::string_view summary;
@@ -46,6 +45,7 @@ struct Command {
   unsigned takes;
   int (*execute)(const Invocation&);
   std::span<const CommandOption> options{};
+  std::string_view operands{};  // as the usage line shows them, like "FILE"; empty if it takes none
 
   bool has_settings() const { return (takes & k_no_settings) == 0; }
   bool accepts(const Setting& setting) const {
@@ -53,15 +53,17 @@ struct Command {
   }
 };
 
-std::span<const Command> commands();
+std::span<const Command* const> commands();
 
-int run_command(const Invocation& invocation);
-int env_command(const Invocation& invocation);
-int hold_command(const Invocation& invocation);
-int kernel_install_command(const Invocation& invocation);
-int kernel_start_command(const Invocation& invocation);
-int status_command(const Invocation& invocation);
-int diagnose_command(const Invocation& invocation);
-int config_command(const Invocation& invocation);
+// Each is defined in its own file.
+extern const Command k_run_command;
+extern const Command k_env_command;
+extern const Command k_hold_command;
+extern const Command k_kernel_install_command;
+extern const Command k_kernel_start_command;
+extern const Command k_status_command;
+extern const Command k_explain_command;
+extern const Command k_doctor_command;
+extern const Command k_config_command;
 
 }  // namespace gpuseat::cli

@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 
 namespace gpuseat::cli {
+namespace {
 
 int config_command(const Invocation& invocation) {
   std::ignore = invocation.settings.request();  // throws on a contradiction
@@ -23,5 +24,11 @@ int config_command(const Invocation& invocation) {
   print(invocation.json ? settings_json(invocation.settings) : text);
   return 0;
 }
+
+}  // namespace
+
+constexpr Command k_config_command{
+    "config", "Show every setting, with its value and where it came from.", "gpuseat config",
+    Command::k_job_settings | Command::k_json, config_command};
 
 }  // namespace gpuseat::cli

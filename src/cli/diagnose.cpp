@@ -4,10 +4,12 @@
 
 #include <cerrno>
 #include <cstring>
+#include <nlohmann/json.hpp>
 
 #include "cli/command.hpp"
 #include "core/child.hpp"
 #include "core/error.hpp"
+#include "core/text.hpp"
 #include "prepare/preload.hpp"
 
 namespace gpuseat::cli {
@@ -16,8 +18,6 @@ namespace {
 std::string diagnose_program() {
   return library_directory() + "/gpuseat-diagnose";
 }
-
-}  // namespace
 
 int diagnose_command(const Invocation& invocation) {
   std::string program = diagnose_program();
@@ -28,6 +28,31 @@ int diagnose_command(const Invocation& invocation) {
   execv(words[0], words.data());
   throw Error("cannot run {}: {}; reinstall gpuseat", program, std::strerror(errno));
 }
+
+constexpr CommandOption k_doctor_options[] = {
+    {"python", "PATH", "This interpreter, venv or conda environment. Default: the python on PATH."},
+    {"deep", "", "Also run a small operation in each framework."},
+    {"time-limit", "DURATION",
+     "Call a step hung after this long. Default: 20s, and 2m for each framework of --deep."},
+};
+
+}  // namespace
+
+constexpr Command k_explain_command{
+    "explain",
+    "Name the root cause of a failure in a log, and the fix.",
+    "gpuseat explain slurm-4211.out\npython train.py 2>&1 | gpuseat explain",
+    Command::k_json | Command::k_no_settings,
+    diagnose_command,
+    {},
+    "[LOG...]"};
+
+constexpr Command k_doctor_command{"doctor",
+                                   "Check the driver, the cards and a Python environment.",
+                                   "gpuseat doctor\ngpuseat doctor --python .venv --deep",
+                                   Command::k_json | Command::k_no_settings,
+                                   diagnose_command,
+                                   k_doctor_options};
 
 std::string with_doctors_cause(std::string_view message) {
   try {
@@ -40,6 +65,23 @@ std::string with_doctors_cause(std::string_view message) {
     // No process could be started, and the message alone is still true.
   }
   return std::string(message);
+}
+
+std::vector<LogFinding> explain_log(const std::string& path) {
+  std::vector<LogFinding> findings;
+  try {
+    const ChildResult answer =
+        run_program({diagnose_program(), "explain", "--json", "--", path}, std::chrono::minutes(1));
+    // Its last line, as the loader may have complained before.
+    const auto report = nlohmann::json::parse(split(trim(answer.output), '\n').back());
+    for (const auto& finding : report.at("findings")) {
+      findings.push_back(
+          {finding.at("cause"), finding.at("title"), finding.at("evidence"), finding.at("fixes")});
+    }
+  } catch (const std::exception&) {
+    // The caller names the log, which says more than a failure to explain it.
+  }
+  return findings;
 }
 
 }  // namespace gpuseat::cli

@@ -46,8 +46,8 @@ std::string general_help() {
   std::string text =
       "gpuseat gives every job its own GPU, fairly.\n\n"
       "Usage: gpuseat [COMMAND] [options]\n\nCommands:\n";
-  for (const Command& command : commands()) {
-    text += fmt::format("  {:16}{}\n", command.name, command.summary);
+  for (const Command* command : commands()) {
+    text += fmt::format("  {:16}{}\n", command->name, command->summary);
   }
   return text +
          "\nExample:\n  gpuseat run -- python train.py\n\n"
@@ -55,11 +55,11 @@ std::string general_help() {
 }
 
 std::string command_help(const Command& command) {
-  std::string text = fmt::format("Usage: gpuseat {} [options]{}\n\n{}\n\nOptions:\n", command.name,
-                                 (command.takes & Command::k_program) != 0 ? " [--] COMMAND..."
-                                 : (command.takes & Command::k_logs) != 0  ? " [LOG...]"
-                                                                           : "",
-                                 command.summary);
+  const std::string_view operands =
+      (command.takes & Command::k_program) != 0 ? "[--] COMMAND..." : command.operands;
+  std::string text =
+      fmt::format("Usage: gpuseat {} [options]{}{}\n\n{}\n\nOptions:\n", command.name,
+                  operands.empty() ? "" : " ", operands, command.summary);
   text += setting_rows(command, Setting::Group::job);
   for (const CommandOption& own : command.options) {
     text += row(0, fmt::format("{} {}", own.name, own.value_name), own.help);

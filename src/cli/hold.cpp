@@ -29,8 +29,6 @@ void wait_for_signal() {
   }
 }
 
-}  // namespace
-
 int hold_command(const Invocation& invocation) {
   const auto owner = invocation.option("owner");
   const Occupant occupant{.process = owner ? follow_owner(*owner) : 0,
@@ -49,5 +47,21 @@ int hold_command(const Invocation& invocation) {
   }
   return 0;
 }
+
+constexpr CommandOption k_hold_options[] = {
+    {"owner", "PID",
+     "Hold it for the calling process, which must be PID, until that ends or this one is killed. "
+     "Input is ignored."},
+    {"framework-cap", "", "Record that the owner sets its frameworks' own memory limits."},
+};
+
+}  // namespace
+
+constexpr Command k_hold_command{"hold",
+                                 "Claim a seat, print it as JSON, and keep it until input ends.",
+                                 "gpuseat hold --device 3    # Ctrl-D gives it back",
+                                 Command::k_job_settings | Command::k_json,
+                                 hold_command,
+                                 k_hold_options};
 
 }  // namespace gpuseat::cli

@@ -107,8 +107,6 @@ void publish(const std::string& directory, std::string_view spec) {
   }
 }
 
-}  // namespace
-
 int kernel_install_command(const Invocation& invocation) {
   const Request request = invocation.settings.request();
   const std::string self = read_link("/proc/self/exe");
@@ -139,5 +137,19 @@ int kernel_install_command(const Invocation& invocation) {
   }
   return 0;
 }
+
+constexpr CommandOption k_kernel_options[] = {
+    {"name", "NAME", "The kernel's name. By default it is made from the options."},
+    {"python", "PATH", "The kernel's Python. Default: the one beside gpuseat, else python3."},
+};
+
+}  // namespace
+
+constexpr Command k_kernel_install_command{"kernel install",
+                                           "Add a Jupyter kernel that starts in a seat.",
+                                           "gpuseat kernel install --memory 8G",
+                                           Command::k_job_settings,
+                                           kernel_install_command,
+                                           k_kernel_options};
 
 }  // namespace gpuseat::cli

@@ -25,10 +25,7 @@ constexpr char k_refuse_every_cell[] =
   const std::string message = fmt::format(
       "this kernel has no GPU seat: {}. Restart the kernel to try again.", printable(reason));
   setenv("GPUSEAT_NO_SEAT", message.c_str(), 1);
-  const Environment hidden = cpu_environment();
-  for (const auto& [name, value] : hidden.variables()) {
-    setenv(name.c_str(), value.c_str(), 1);
-  }
+  cpu_environment().apply();
   std::vector<const char*> argv;
   for (char** word = program; *word != nullptr; ++word) {
     argv.push_back(*word);
@@ -39,8 +36,6 @@ constexpr char k_refuse_every_cell[] =
               std::strerror(errno));
 }
 
-}  // namespace
-
 int kernel_start_command(const Invocation& invocation) {
   Invocation kernel = invocation;
   try {
@@ -49,10 +44,17 @@ int kernel_start_command(const Invocation& invocation) {
         kernel.settings[timeout].source != Source::flag) {
       kernel.settings.set(timeout, {"0", Source::flag, "--timeout"});
     }
-    return run_command(kernel);
+    return k_run_command.execute(kernel);
   } catch (const Error& error) {
     start_without_seat(invocation.program, error.what());
   }
 }
+
+}  // namespace
+
+constexpr Command k_kernel_start_command{
+    "kernel start", "What such a kernel runs. With no seat free, its cells say why.",
+    "gpuseat kernel start -- python -m ipykernel_launcher -f connection.json",
+    Command::k_job_settings | Command::k_program, kernel_start_command};
 
 }  // namespace gpuseat::cli

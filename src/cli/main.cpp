@@ -12,34 +12,34 @@
 namespace gpuseat::cli {
 namespace {
 
-const Command& find_command(std::string_view name) {
-  std::vector<std::string> names;
-  for (const Command& command : commands()) {
-    if (command.name == name) {
-      return command;
-    }
-    names.emplace_back(split(command.name, ' ')[0]);
-  }
-  if (const auto meant = closest(name, names)) {
-    throw Error("unknown command '{}'; did you mean '{}'?", name, *meant);
-  }
-  throw Error("unknown command '{0}'; to start a program, write 'gpuseat run -- {0} ...'", name);
-}
-
 bool is_help(std::string_view word) {
   return word == "--help" || word == "-h" || word == "help";
 }
 
-// The command that `words` begin with. Those of `kernel` take two.
+// The command that `words` begin with. For help, the first word of a two-word name will do.
 const Command& find_command(char** words, bool for_help) {
-  if (std::string_view(words[0]) != "kernel") {
-    return find_command(words[0]);
+  const std::string_view first = words[0];
+  const std::string_view second = words[1] != nullptr ? words[1] : "";
+  const Command* family = nullptr;
+  std::vector<std::string> names;
+  for (const Command* command : commands()) {
+    const auto parts = split(command->name, ' ');
+    if (parts[0] == first && (parts.size() == 1 || parts[1] == second)) {
+      return *command;
+    }
+    family = family == nullptr && parts[0] == first ? command : family;
+    names.emplace_back(parts[0]);
   }
-  const std::string_view action = words[1] != nullptr ? words[1] : for_help ? "install" : "";
-  if (action != "install" && action != "start") {
-    throw Error("write 'gpuseat kernel install [options]'; add --help to see them");
+  if (family != nullptr && (is_help(second) || (for_help && second.empty()))) {
+    return *family;
   }
-  return find_command(fmt::format("kernel {}", action));
+  if (family != nullptr) {
+    throw Error("write 'gpuseat {} [options]'; add --help to see them", family->name);
+  }
+  if (const auto meant = closest(first, names)) {
+    throw Error("unknown command '{}'; did you mean '{}'?", first, *meant);
+  }
+  throw Error("unknown command '{0}'; to start a program, write 'gpuseat run -- {0} ...'", first);
 }
 
 // With --json a failure is an object too, for callers that must tell one kind from another.
@@ -76,13 +76,16 @@ int dispatch(int argc, char** argv) {
     print(argc > 2 ? command_help(find_command(argv + 2, true)) : general_help());
     return 0;
   }
-  if (first == "kernel" && argc > 2 && is_help(argv[2])) {
-    print(command_help(find_command("kernel install")));
+  if (argc < 2 || first.starts_with('-')) {
+    return execute(k_status_command, argc, argv);
+  }
+  const Command& command = find_command(argv + 1, false);
+  const int length = command.name == first ? 1 : 2;
+  if (is_help(argv[length])) {
+    print(command_help(command));
     return 0;
   }
-  const int skipped = argc < 2 || first.starts_with('-') ? 0 : first == "kernel" ? 2 : 1;
-  const Command& command = skipped != 0 ? find_command(argv + 1, false) : find_command("status");
-  return execute(command, argc - skipped, argv + skipped);
+  return execute(command, argc - length, argv + length);
 }
 
 }  // namespace

@@ -38,13 +38,20 @@ void leave_line_on_signals(const std::string& ticket_path) {
   }
 }
 
+// Under a limit on descriptors too low for the usual numbers, it keeps its own.
+void leave_open_across_exec(int descriptor) {
+  if (fcntl(descriptor, F_DUPFD, layout::k_first_descriptor) < 0) {
+    fcntl(descriptor, F_SETFD, 0);
+  }
+}
+
 }  // namespace
 
 Seating::Seating(const Request& request, Mode mode, const Occupant& occupant) {
   ClaimListener listener{.ticket_changed = [&](const std::string& path) {
     leave_line_on_signals(path);
     // So that a typo shows at once, and not after hours in line.
-    if (occupant.program != nullptr && !find_program(occupant.program)) {
+    if (occupant.command != nullptr && !find_program(occupant.command[0])) {
       throw CannotExecute{ENOENT};
     }
   }};
@@ -88,17 +95,17 @@ void Seating::preview(const Request& request, const ClaimListener& listener) {
 
 void Seating::take_seat(const Request& request, const Occupant& occupant,
                         const ClaimListener& listener) {
-  const char* program = occupant.program;
+  char* const* command = occupant.command;
   const Preload preload = occupant.is_library_user
                               ? Preload{.problem = "that takes 'gpuseat run --memory'"}
                               : find_preload();
   const bool may_be_slice = request.memory || environment_value(layout::k_seat_variable);
   std::string uncapped = preload.problem;
-  if (uncapped.empty() && may_be_slice && program != nullptr) {
-    uncapped = why_preload_misses(program);
+  if (uncapped.empty() && may_be_slice && command != nullptr) {
+    uncapped = why_preload_misses(command);
   }
   const Cap cap = occupant.limits_its_frameworks           ? Cap::framework
-                  : uncapped.empty() && program != nullptr ? Cap::hard
+                  : uncapped.empty() && command != nullptr ? Cap::hard
                                                            : Cap::none;
   m_ledger->act_for(occupant.process);
   m_claim.emplace(claim_seat(request, cap, *m_probe, *m_ledger, listener));
@@ -123,6 +130,21 @@ void Seating::take_seat(const Request& request, const Occupant& occupant,
         fmt::format("CUDA cannot start in {}, as a context counts for {}; ask for more --memory",
                     format_size(seat.shares[0].bytes), format_size(seat.context_bytes)));
   }
+}
+
+void Seating::become(char** command) {
+  close_driver();
+  m_environment.apply();
+  File guard;
+  if (m_claim) {
+    leave_open_across_exec(m_claim->publication->descriptor());
+    guard = m_claim->publication->directory().guard_from_cleaner();
+    if (guard) {
+      leave_open_across_exec(guard.get());
+    }
+  }
+  execvp(command[0], command);
+  throw CannotExecute{errno};
 }
 
 std::vector<Device> Seating::describe_devices() {

@@ -10,8 +10,8 @@ struct CannotExecute {
 
 // Whom a seat is for, as far as that is known.
 struct Occupant {
-  const char* program = nullptr;  // one that is about to start in it
-  pid_t process = 0;              // or one that is already running, and cannot load the shim
+  char** command = nullptr;  // one that is about to start in it
+  pid_t process = 0;         // or one that is already running, and cannot load the shim
   bool limits_its_frameworks = false;
   bool is_library_user = false;  // this very process, which is not the gpuseat program
 };
@@ -36,6 +36,9 @@ public:
   std::vector<Device> describe_devices();
 
   void close_driver() { m_probe.reset(); }
+
+  // Executes `command` in the seat, in place of this process. Throws CannotExecute.
+  [[noreturn]] void become(char** command);
 
 private:
   void seat(const Request& request, Mode mode, const Occupant& occupant,

@@ -53,8 +53,6 @@ std::string as_frame(std::string_view text, size_t rows) {
   return frame + "\x1b[J";
 }
 
-}  // namespace
-
 int status_command(const Invocation& invocation) {
   const Request request = invocation.settings.request();
   Probe probe;
@@ -76,5 +74,11 @@ int status_command(const Invocation& invocation) {
     std::this_thread::sleep_for(*invocation.watch);
   }
 }
+
+}  // namespace
+
+constexpr Command k_status_command{
+    "status", "Show GPUs, seats, other processes and the queue. The default.",
+    "gpuseat\ngpuseat status --watch=2s", Command::k_json | Command::k_watch, status_command};
 
 }  // namespace gpuseat::cli

@@ -17,11 +17,13 @@ struct DeviceList {
 };
 
 enum class AllocMode { growth, preallocate };
+enum class Precision { full, tf32, mixed };
 
 // What the user asked for, in their terms: the settings, parsed.
 struct Request {
   std::optional<unsigned> gpus;
   bool all_gpus = false;
+  bool fewer_gpus_will_do = false;  // if there are not that many; for ranks, never a setting
   DeviceList devices;
   std::optional<Size> memory;
 
@@ -36,6 +38,12 @@ struct Request {
   AllocMode alloc = AllocMode::growth;
   bool alloc_is_flag = false;
   bool quiet = false;
+  std::optional<bool> per_rank;
+
+  bool tune = false;
+  bool xla = false;
+  std::optional<Precision> precision;
+  bool deterministic = false;
 
   DeviceList prefer;
   DeviceList exclude;
@@ -45,6 +53,8 @@ struct Request {
   Duration idle_after{};
   Bytes context_memory = 0;
   std::string ledger_directory;
+
+  bool wants_tuning() const { return tune || xla || precision || deterministic; }
 };
 
 }  // namespace gpuseat

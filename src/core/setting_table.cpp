@@ -142,6 +142,10 @@ constexpr Setting k_settings[] = {
      apply_switch<&Request::or_cpu>},
     {"alloc", 0, "MODE", "growth", job,
      "Frameworks take memory as they need it (growth) or at the start (preallocate).", apply_alloc},
+    {"per_rank", 0, "", "", job, "Under a launcher, show each rank only its own GPU.",
+     [](Request& request, const SettingValue& value) {
+       request.per_rank = parse_boolean(value.text);
+     }},
     {"quiet", 'q', "", "false", job, "Print errors only: no notices, nothing while waiting.",
      apply_switch<&Request::quiet>},
 

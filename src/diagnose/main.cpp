@@ -24,12 +24,12 @@ int show(const Report& report, const cli::Invocation& invocation, std::string_vi
 }
 
 int explain(const cli::Invocation& invocation) {
-  if (invocation.logs.empty() && isatty(STDIN_FILENO) != 0) {
+  if (invocation.operands.empty() && isatty(STDIN_FILENO) != 0) {
     cli::say("paste the log, then press Ctrl-D; or name it, as in 'gpuseat explain train.log'");
   }
   Explainer explainer;
   for (const std::string& path :
-       invocation.logs.empty() ? std::vector<std::string>{"-"} : invocation.logs) {
+       invocation.operands.empty() ? std::vector<std::string>{"-"} : invocation.operands) {
     explainer.read_path(path);
   }
   std::optional<Clues> local;
@@ -86,7 +86,7 @@ int dispatch(int argc, char** argv) {
     throw Error("this program is a part of gpuseat; run 'gpuseat explain' or 'gpuseat doctor'");
   }
   const cli::Invocation invocation = cli::parse_arguments(
-      *std::ranges::find(cli::commands(), name, &cli::Command::name), argc - 1, argv + 1);
+      name == "explain" ? cli::k_explain_command : cli::k_doctor_command, argc - 1, argv + 1);
   try {
     return name == "explain" ? explain(invocation) : doctor(invocation);
   } catch (const Error& error) {

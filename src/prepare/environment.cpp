@@ -1,5 +1,7 @@
 #include "prepare/environment.hpp"
 
+#include <cstdlib>
+
 #include "core/text.hpp"
 #include "ledger/codec.hpp"
 #include "prepare/frameworks.hpp"
@@ -25,6 +27,12 @@ void Environment::put_first(const char* name, const std::string& place) {
   const std::string_view inherited = environment_text(name);
   if (split(inherited, ':')[0] != place) {
     set(name, inherited.empty() ? place : place + ":" + std::string(inherited));
+  }
+}
+
+void Environment::apply() const {
+  for (const auto& [name, value] : m_variables) {
+    setenv(name.c_str(), value.c_str(), 1);
   }
 }
 

@@ -20,6 +20,9 @@ public:
   // For a search path: `place`, then what is inherited.
   void put_first(const char* name, const std::string& place);
 
+  // Makes it this process's own, just before exec.
+  void apply() const;
+
   const std::vector<std::pair<std::string, std::string>>& variables() const { return m_variables; }
 
 private:

@@ -69,7 +69,8 @@ std::optional<std::string> find_program(const std::string& program) {
   return std::nullopt;
 }
 
-std::string why_preload_misses(const std::string& program) {
+std::string why_preload_misses(char* const* command) {
+  const std::string program = command[0];
   if (starts_containers(program)) {
     return fmt::format("{} runs the job in a container", program);
   }

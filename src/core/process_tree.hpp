@@ -1,0 +1,21 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+
+#include "core/units.hpp"
+
+// Ending everything that this process has started, also what left its process group or session.
+namespace gpuseat {
+
+std::optional<pid_t> parent_of(pid_t process);
+
+// From now on a descendant whose parent dies becomes this process's child, and not init's.
+void adopt_orphans();
+
+// Sends every descendant SIGTERM, then after `grace` SIGKILL, and reaps all children: wait first
+// for any whose status matters. False if one is stuck in the kernel or belongs to another user.
+bool end_descendants(Duration grace);
+
+}  // namespace gpuseat

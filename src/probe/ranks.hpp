@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace gpuseat {
+
+// This process's place among the ranks that a launcher has started on this host.
+struct LocalRank {
+  unsigned index = 0;
+  unsigned count = 1;
+  std::string_view launcher;
+  std::string job;  // the same for the job's local ranks, and for no other process
+  bool spans_hosts = false;
+};
+
+// That of the innermost launcher; nothing for a lone command. Throws RequestError if the
+// launcher's variables are half set or malformed.
+std::optional<LocalRank> local_rank();
+
+}  // namespace gpuseat

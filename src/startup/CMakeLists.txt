@@ -1,0 +1,6 @@
+file(GLOB_RECURSE hooks CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py)
+foreach(hook ${hooks})
+  configure_file(${hook} ${PROJECT_BINARY_DIR}/${shim_directory}/python/${hook} COPYONLY)
+  get_filename_component(directory ${hook} DIRECTORY)
+  install(FILES ${hook} DESTINATION ${shim_directory}/python/${directory})
+endforeach()
