@@ -5,9 +5,17 @@ namespace {
 
 // In the order of the help.
 constexpr const Command* k_commands[] = {
-    &k_run_command,          &k_env_command,    &k_hold_command,    &k_kernel_install_command,
-    &k_kernel_start_command, &k_status_command, &k_explain_command, &k_doctor_command,
+    // clang-format off
+    &k_run_command,
+    &k_env_command,
+    &k_hold_command,
+    &k_kernel_install_command,
+    &k_kernel_start_command,
+    &k_status_command,
+    &k_explain_command,
+    &k_doctor_command,
     &k_config_command,
+    // clang-format on
 };
 
 }  // namespace
