@@ -13,6 +13,7 @@ add_library(gpuseat_core STATIC
   claim/waiter.cpp
   cli/arguments.cpp
   cli/command.cpp
+  cli/completion.cpp
   cli/config.cpp
   cli/diagnose.cpp
   cli/env.cpp
@@ -47,6 +48,7 @@ add_library(gpuseat_core STATIC
   place/device_names.cpp
   place/placement.cpp
   place/queue.cpp
+  prepare/containers.cpp
   prepare/environment.cpp
   prepare/frameworks.cpp
   prepare/preload.cpp
@@ -91,6 +93,7 @@ endif()
 
 add_subdirectory(api)
 add_subdirectory(diagnose)
+add_subdirectory(manual)
 add_subdirectory(startup)
 
 install(TARGETS gpuseat RUNTIME DESTINATION bin)

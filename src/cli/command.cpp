@@ -15,6 +15,7 @@ constexpr const Command* k_commands[] = {
     &k_explain_command,
     &k_doctor_command,
     &k_config_command,
+    &k_completion_command,
     // clang-format on
 };
 

@@ -65,5 +65,6 @@ extern const Command k_status_command;
 extern const Command k_explain_command;
 extern const Command k_doctor_command;
 extern const Command k_config_command;
+extern const Command k_completion_command;
 
 }  // namespace gpuseat::cli

@@ -6,6 +6,7 @@
 #include "cli/seating.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "prepare/containers.hpp"
 #include "probe/host.hpp"
 
 namespace gpuseat::cli {
@@ -20,6 +21,9 @@ int run_command(const Invocation& invocation) {
         *sign);
   }
   const std::string program = invocation.program[0];
+  for (const std::string& warning : container_warnings(invocation.program)) {
+    say(warning);
+  }
   try {
     Seating seating(request, Seating::Mode::claim, {.command = invocation.program});
     seating.become(invocation.program);
