@@ -5,6 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 cache=${GPUSEAT_DEV_CACHE:-$HOME/.cache/gpuseat-dev}
 tools=$cache/tools/bin
+jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 
 # Installs those of the named Debian packages that are missing.
 need_packages() {
@@ -34,7 +35,8 @@ need_build_packages() {
 
 need_test_tools() {
   need_build_packages
-  need_packages libgtest-dev python3-venv golang-go ccache
+  need_packages libgtest-dev python3-venv golang-go ccache \
+    bash-completion bubblewrap fish man-db zsh
   if ! cmp -s requirements/tools.txt "$cache/tools/installed.txt"; then
     [[ -x $tools/pip ]] || python3 -m venv --clear "$cache/tools"
     "$tools/pip" install --quiet --requirement requirements/tools.txt
@@ -48,5 +50,5 @@ build() {
   shift
   echo "Building in $directory/" >&2
   cmake -S . -B "$directory" --log-level=WARNING "$@" >/dev/null
-  cmake --build "$directory" --parallel "$(nproc)" >/dev/null
+  cmake --build "$directory" --parallel "$jobs" >/dev/null
 }

@@ -10,11 +10,13 @@ namespace {
 constexpr size_t k_width = 80;
 constexpr size_t k_help_column = 30;
 
-std::string row(char letter, std::string_view flag, std::string_view help) {
-  const std::string short_form = letter != 0 ? fmt::format("-{},", letter) : "";
-  std::string text = fmt::format("  {:3} --{:{}}", short_form, flag, k_help_column - 9);
-  size_t column = text.size();
-  for (const std::string_view word : split(help, ' ')) {
+std::string row(const FlagHelp& flag) {
+  const std::string short_form = flag.letter != 0 ? fmt::format("-{},", flag.letter) : "";
+  std::string text =
+      fmt::format("  {:3} --{:{}}", short_form, flag.name + flag.value_suffix(), k_help_column - 9);
+  // After a long flag, its help starts on the next line.
+  size_t column = text.size() < k_help_column ? text.size() : k_width;
+  for (const std::string_view word : split(flag.help, ' ')) {
     if (column + 1 + word.size() > k_width) {
       text += "\n" + std::string(k_help_column - 1, ' ');
       column = k_help_column - 1;
@@ -25,22 +27,50 @@ std::string row(char letter, std::string_view flag, std::string_view help) {
   return text + "\n";
 }
 
-std::string setting_rows(const Command& command, Setting::Group group) {
-  std::string text;
-  for (const Setting& setting : setting_table()) {
-    if (setting.group != group || !command.accepts(setting)) {
-      continue;
-    }
-    std::string help(setting.help);
-    if (!setting.is_switch() && !setting.default_text.empty()) {
-      help += fmt::format(" Default: {}.", setting.default_text);
-    }
-    text += row(setting.letter, fmt::format("{} {}", setting.flag(), setting.value_name), help);
+}  // namespace
+
+std::string FlagHelp::value_suffix() const {
+  if (value_is_optional) {
+    return fmt::format("[={}]", value_name);
   }
-  return text;
+  return value_name.empty() ? "" : fmt::format(" {}", value_name);
 }
 
-}  // namespace
+FlagHelp describe_setting(const Setting& setting) {
+  std::string help(setting.help);
+  if (!setting.is_switch() && !setting.default_text.empty()) {
+    help += fmt::format(" Default: {}.", setting.default_text);
+  }
+  return {setting.flag(), setting.letter, setting.value_name, help, &setting};
+}
+
+std::vector<FlagHelp> describe_flags(const Command& command) {
+  std::vector<FlagHelp> flags;
+  for (const Setting& setting : setting_table()) {
+    if (command.accepts(setting)) {
+      flags.push_back(describe_setting(setting));
+    }
+  }
+  for (const CommandOption& own : command.options) {
+    flags.push_back({std::string(own.name), 0, own.value_name, std::string(own.help)});
+  }
+  if ((command.takes & Command::k_watch) != 0) {
+    flags.push_back({"watch", 'w', "DURATION", "Show it again every second, or every DURATION.",
+                     nullptr, true});
+  }
+  if ((command.takes & Command::k_json) != 0) {
+    flags.push_back({"json", 0, "", "Print one JSON object."});
+  }
+  flags.push_back({"help", 'h', "", "Show this help."});
+  return flags;
+}
+
+std::string usage(const Command& command) {
+  const std::string_view operands =
+      (command.takes & Command::k_program) != 0 ? "[--] COMMAND..." : command.operands;
+  return fmt::format("gpuseat {} [options]{}{}", command.name, operands.empty() ? "" : " ",
+                     operands);
+}
 
 std::string general_help() {
   std::string text =
@@ -50,33 +80,26 @@ std::string general_help() {
     text += fmt::format("  {:16}{}\n", command->name, command->summary);
   }
   return text +
-         "\nExample:\n  gpuseat run -- python train.py\n\n"
-         "'gpuseat COMMAND --help' lists a command's options.\n";
+         "\nExamples:\n"
+         "  gpuseat run -- python train.py                # the best free GPU, to itself\n"
+         "  gpuseat run --memory 8G -- python train.py    # 8 GiB of a shared one\n"
+         "  gpuseat                                       # who holds what\n\n"
+         "'gpuseat COMMAND --help' lists a command's options, 'man gpuseat' all of them,\n"
+         "and 'gpuseat --version' the release.\n";
 }
 
 std::string command_help(const Command& command) {
-  const std::string_view operands =
-      (command.takes & Command::k_program) != 0 ? "[--] COMMAND..." : command.operands;
+  std::string options;
+  std::string lab_settings;
+  for (const FlagHelp& flag : describe_flags(command)) {
+    (flag.is_in(Setting::Group::lab) ? lab_settings : options) += row(flag);
+  }
   std::string text =
-      fmt::format("Usage: gpuseat {} [options]{}{}\n\n{}\n\nOptions:\n", command.name,
-                  operands.empty() ? "" : " ", operands, command.summary);
-  text += setting_rows(command, Setting::Group::job);
-  for (const CommandOption& own : command.options) {
-    text += row(0, fmt::format("{} {}", own.name, own.value_name), own.help);
-  }
-  if ((command.takes & Command::k_watch) != 0) {
-    text += row('w', "watch[=DURATION]", "Show it again every second, or every DURATION.");
-  }
-  if ((command.takes & Command::k_json) != 0) {
-    text += row(0, "json", "Print one JSON object.");
-  }
-  text += row('h', "help", "Show this help.");
-  if (command.has_settings()) {
-    text += "\nLab settings, usually kept in /etc/gpuseat.toml:\n";
-    text += setting_rows(command, Setting::Group::lab);
-    text +=
-        "\nA setting such as --idle-memory can also be given as GPUSEAT_IDLE_MEMORY, or as\n"
-        "idle_memory in ~/.config/gpuseat/config.toml. The value none unsets it.\n";
+      fmt::format("Usage: {}\n\n{}\n\nOptions:\n{}", usage(command), command.summary, options);
+  if (!lab_settings.empty()) {
+    text += "\nLab settings, usually kept in /etc/gpuseat.toml:\n" + lab_settings +
+            "\nA setting such as --idle-memory can also be given as GPUSEAT_IDLE_MEMORY, or as\n"
+            "idle_memory in ~/.config/gpuseat/config.toml. The value none unsets it.\n";
   }
   text += "\nExamples:\n";
   for (const std::string_view example : split(command.examples, '\n')) {
