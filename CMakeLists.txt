@@ -4,6 +4,7 @@ project(gpuseat VERSION 0.1.0 LANGUAGES C CXX)
 option(GPUSEAT_SIMULATOR "Build gpuseat-sim, for trying gpuseat without a GPU" OFF)
 option(GPUSEAT_TESTS "Build the tests and benchmarks, and the simulator that they need" OFF)
 option(GPUSEAT_SANITIZE "Build gpuseat with the address and undefined-behaviour sanitizers" OFF)
+set(GPUSEAT_LICENCES "" CACHE PATH "A directory with the licences of what is linked in, to install")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -18,11 +19,18 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 if(SKBUILD)
   # A wheel's data is installed into the Python environment's own prefix, so that bin/gpuseat is
   # the program itself and lib/gpuseat is where it expects it.
-  install(CODE "set(CMAKE_INSTALL_PREFIX \"${SKBUILD_DATA_DIR}\")")
+  # scripts/release installs the same build a second time, under a prefix of its own.
+  install(CODE "if(CMAKE_INSTALL_PREFIX STREQUAL \"${SKBUILD_PLATLIB_DIR}\")
+    set(CMAKE_INSTALL_PREFIX \"${SKBUILD_DATA_DIR}\")
+  endif()")
 endif()
 
 include(cmake/Dependencies.cmake)
 add_subdirectory(src)
+add_subdirectory(src/container)
+if(GPUSEAT_LICENCES)
+  install(DIRECTORY ${GPUSEAT_LICENCES}/ DESTINATION share/doc/gpuseat/licences)
+endif()
 
 if(GPUSEAT_SIMULATOR OR GPUSEAT_TESTS)
   add_subdirectory(sim)

@@ -60,21 +60,23 @@ Preload find_preload() {
               shim + " cannot be preloaded from that path; install gpuseat under a plainer one"};
 }
 
-void add_preload(Environment& environment, const Preload& preload) {
-  std::string list = GPUSEAT_SHIM_NAME;
-  if (preload.needs_search_path) {
-    environment.put_first("LD_LIBRARY_PATH", preload.directory);
-  } else {
-    list = preload.directory + "/" + list;
-  }
-  std::string inherited(environment_text("LD_PRELOAD"));
-  std::ranges::replace(inherited, ' ', ':');
-  for (const std::string_view library : split(inherited, ':')) {
+std::string shim_first(const std::string& directory, std::string others) {
+  std::string list = directory.empty() ? GPUSEAT_SHIM_NAME : directory + "/" GPUSEAT_SHIM_NAME;
+  std::ranges::replace(others, ' ', ':');
+  for (const std::string_view library : split(others, ':')) {
     if (!library.empty() && !library.ends_with(GPUSEAT_SHIM_NAME)) {
       list.append(":").append(library);
     }
   }
-  environment.set("LD_PRELOAD", std::move(list));
+  return list;
+}
+
+void add_preload(Environment& environment, const Preload& preload) {
+  if (preload.needs_search_path) {
+    environment.put_first("LD_LIBRARY_PATH", preload.directory);
+  }
+  environment.set("LD_PRELOAD", shim_first(preload.needs_search_path ? "" : preload.directory,
+                                           std::string(environment_text("LD_PRELOAD"))));
 }
 
 }  // namespace gpuseat

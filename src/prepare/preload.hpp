@@ -16,6 +16,10 @@ struct Preload {
 
 Preload find_preload();
 
+// A value for LD_PRELOAD: the shim in `directory`, then those of `others` that are not a shim.
+// With no directory, the loader searches for it.
+std::string shim_first(const std::string& directory, std::string others);
+
 // Puts the shim first in LD_PRELOAD, once, ahead of whatever is there.
 void add_preload(Environment& environment, const Preload& preload);
 

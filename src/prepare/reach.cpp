@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "container/command.hpp"
 #include "core/system.hpp"
 #include "core/text.hpp"
 
@@ -71,6 +72,10 @@ std::optional<std::string> find_program(const std::string& program) {
 
 std::string why_preload_misses(char* const* command) {
   const std::string program = command[0];
+  if (const auto started = container::parse_command(command)) {
+    return fmt::format("the job runs in a container; put {} before '{}'", container::k_helper,
+                       container::command_line(started->head));
+  }
   if (starts_containers(program)) {
     return fmt::format("{} runs the job in a container", program);
   }

@@ -1,0 +1,159 @@
+#include "container/seat_options.hpp"
+
+#include "container/inside.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "ledger/codec.hpp"
+#include "ledger/ledger.hpp"
+#include "ledger/seat_mask.hpp"
+#include "prepare/preload.hpp"
+
+namespace gpuseat::container {
+namespace {
+
+using Variables = std::vector<std::pair<std::string, std::string>>;
+
+// A script may have narrowed the mask since the seat was claimed.
+std::vector<std::string> visible_uuids(const Seat& seat) {
+  const char* text = std::getenv("CUDA_VISIBLE_DEVICES");
+  const layout::SeatMask mask = layout::read_seat_mask(
+      text, static_cast<int>(seat.shares.size()), seat.mask_has_indices, [&](int position) {
+        return layout::SeatCard{seat.shares[position].uuid.c_str(), seat.shares[position].index};
+      });
+  if (mask.goes_outside) {
+    throw Error("CUDA_VISIBLE_DEVICES={} goes outside the seat that this command runs in; unset it",
+                text);
+  }
+  std::vector<std::string> uuids;
+  for (const int position : std::span(mask.positions, mask.count)) {
+    uuids.push_back(seat.shares[position].uuid);
+  }
+  return uuids;
+}
+
+Option option(const std::string& name, const std::string& value) {
+  return {name, value, {name, value}};
+}
+
+// The engines read --gpus and --mount as a line of CSV.
+std::string csv_field(std::string_view text) {
+  if (text.find_first_of(",\"\n") == std::string_view::npos) {
+    return std::string(text);
+  }
+  std::string field = "\"";
+  for (const char letter : text) {
+    field.append(letter == '"' ? 2 : 1, letter);
+  }
+  return field + '"';
+}
+
+Option mount(const std::string& source, std::string_view target) {
+  return option("--mount", fmt::format("type=bind,{},{}", csv_field("source=" + source), target));
+}
+
+std::vector<Option> device_options(const Command& command, const Grant& grant) {
+  std::vector<Option> options;
+  if (grant.uuids.empty()) {
+    return options;
+  }
+  if (command.engine == Engine::apptainer) {
+    options.push_back({"--nv", "", {"--nv"}});
+  } else if (command.engine == Engine::podman) {
+    for (const std::string& uuid : grant.uuids) {
+      options.push_back(option("--device", "nvidia.com/gpu=" + uuid));
+    }
+  } else {
+    std::string request = csv_field("device=" + join(grant.uuids, ","));
+    for (const Option& given : command.options) {
+      if (const std::string fields = other_gpu_fields(given); !fields.empty()) {
+        request += "," + fields;
+      }
+    }
+    options.push_back(option("--gpus", request));
+  }
+  return options;
+}
+
+// The shim, then the libraries that the command asks for. The host's shim is not among them.
+std::string preload_list(const Command& command) {
+  std::string asked;
+  for (const Option& given : command.options) {
+    asked = given.assigns("LD_PRELOAD").value_or(asked);
+  }
+  return shim_first(k_support, asked);
+}
+
+// Those that tie the container to its seat, which the command cannot override.
+Variables seat_variables(const Command& command, const Grant& grant) {
+  const std::string uuids = join(grant.uuids, ",");
+  // CUDA images set this to "all". Podman's devices come by CDI, which needs NVIDIA's hook off.
+  const bool uses_hook = !uuids.empty() && command.engine != Engine::podman;
+  Variables variables{{"NVIDIA_VISIBLE_DEVICES", uses_hook ? uuids : "void"},
+                      {"CUDA_VISIBLE_DEVICES", uuids.empty() ? "-1" : uuids},
+                      {"GPUSEAT_UUIDS", uuids}};
+  if (!grant.seat.empty()) {
+    variables.insert(variables.end(), {{layout::k_seat_variable, grant.seat},
+                                       {layout::k_directory_variable, k_ledger},
+                                       {"GPUSEAT_DIR", k_ledger},
+                                       {"LD_PRELOAD", preload_list(command)}});
+  }
+  return variables;
+}
+
+// What run has set for the frameworks. The command's own options come later, and so win.
+Variables framework_variables() {
+  Variables variables;
+  for (const char* name :
+       {"TF_FORCE_GPU_ALLOW_GROWTH", "XLA_PYTHON_CLIENT_PREALLOCATE", "JAX_PLATFORMS",
+        "GPUSEAT_TENSORFLOW_RESERVE_MIB", "GPUSEAT_JAX_FRACTION"}) {
+    if (const auto value = environment_value(name)) {
+      variables.emplace_back(name, *value);
+    }
+  }
+  return variables;
+}
+
+}  // namespace
+
+Grant current_grant() {
+  Grant grant{.seat = std::string(environment_text(layout::k_seat_variable)),
+              .ledger = std::string(environment_text(layout::k_directory_variable)),
+              .support = library_directory()};
+  const bool is_on_cpu =
+      environment_value("GPUSEAT_UUIDS") == "" && environment_text("CUDA_VISIBLE_DEVICES") == "-1";
+  if (is_on_cpu) {
+    return {};
+  }
+  if (const auto id = parse_id(grant.seat); id && !grant.ledger.empty()) {
+    for (const Seat& seat : Ledger(grant.ledger).read().seats) {
+      if (seat.id == *id) {
+        grant.uuids = visible_uuids(seat);
+        return grant;
+      }
+    }
+  }
+  throw Error("there is no seat to give the container; write 'gpuseat run -- {} ...'", k_helper);
+}
+
+Command with_grant(Command command, const Grant& grant) {
+  std::vector<Option> added = device_options(command, grant);
+  if (!grant.seat.empty()) {
+    added.push_back(mount(grant.ledger, fmt::format("target={}", k_ledger)));
+    added.push_back(mount(grant.support, fmt::format("target={},readonly", k_support)));
+  }
+  const Variables fixed = seat_variables(command, grant);
+  for (const Variables& variables : {fixed, framework_variables()}) {
+    for (const auto& [name, value] : variables) {
+      added.push_back(option("--env", fmt::format("{}={}", name, value)));
+    }
+  }
+  std::erase_if(command.options, [&](const Option& given) {
+    return chooses_gpus(given) || std::ranges::any_of(fixed, [&](const auto& variable) {
+             return given.assigns(variable.first).has_value();
+           });
+  });
+  command.options.insert(command.options.begin(), added.begin(), added.end());
+  return command;
+}
+
+}  // namespace gpuseat::container
