@@ -75,6 +75,8 @@ set_source_files_properties(core/format.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno
 set_source_files_properties(prepare/preload.cpp PROPERTIES COMPILE_DEFINITIONS
   "GPUSEAT_SHIM_DIRECTORY=\"${shim_directory}\";GPUSEAT_SHIM_NAME=\"${shim_name}\"")
 
+add_subdirectory(ranks)
+
 add_executable(gpuseat cli/main.cpp)
 add_dependencies(gpuseat gpuseat_shim)
 target_compile_definitions(gpuseat PRIVATE GPUSEAT_VERSION="${PROJECT_VERSION}")

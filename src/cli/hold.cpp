@@ -30,10 +30,13 @@ void wait_for_signal() {
 }
 
 int hold_command(const Invocation& invocation) {
+  const Request request = invocation.settings.request();
   const auto owner = invocation.option("owner");
   const Occupant occupant{.process = owner ? follow_owner(*owner) : 0,
-                          .limits_its_frameworks = invocation.option("framework-cap").has_value()};
-  Seating seating(invocation.settings.request(), Seating::Mode::claim, occupant);
+                          .limits_its_frameworks = invocation.option("framework-cap").has_value(),
+                          // Unasked, each rank that calls claim() gets a seat of its own.
+                          .may_be_rank = request.per_rank.has_value()};
+  Seating seating(request, Seating::Mode::claim, occupant);
   const std::string description = seating_json(seating);
   seating.close_driver();
   print(description);

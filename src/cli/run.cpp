@@ -7,25 +7,19 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "prepare/containers.hpp"
-#include "probe/host.hpp"
 
 namespace gpuseat::cli {
 namespace {
 
 int run_command(const Invocation& invocation) {
   const Request request = invocation.settings.request();
-  if (const auto sign = request.cpu ? std::nullopt : sign_of_several_ranks()) {
-    throw Error(
-        "this is one of several ranks ({}), which cannot queue one by one; put gpuseat first, as "
-        "in 'gpuseat run --gpus 4 -- mpirun ...'",
-        *sign);
-  }
   const std::string program = invocation.program[0];
   for (const std::string& warning : container_warnings(invocation.program)) {
     say(warning);
   }
   try {
-    Seating seating(request, Seating::Mode::claim, {.command = invocation.program});
+    Seating seating(request, Seating::Mode::claim,
+                    {.command = invocation.program, .may_be_rank = true});
     seating.become(invocation.program);
   } catch (const CannotExecute& failure) {
     const bool missing = failure.error == ENOENT;

@@ -13,6 +13,7 @@
 #include "prepare/frameworks.hpp"
 #include "prepare/preload.hpp"
 #include "prepare/reach.hpp"
+#include "ranks/prepare_ranks.hpp"
 
 namespace gpuseat::cli {
 namespace {
@@ -108,7 +109,11 @@ void Seating::take_seat(const Request& request, const Occupant& occupant,
                   : uncapped.empty() && command != nullptr ? Cap::hard
                                                            : Cap::none;
   m_ledger->act_for(occupant.process);
-  m_claim.emplace(claim_seat(request, cap, *m_probe, *m_ledger, listener));
+  if (auto rank = occupant.may_be_rank ? local_rank() : std::nullopt; rank && rank->count > 1) {
+    m_joint.emplace(std::move(*rank), *m_probe, *m_ledger, listener);
+  }
+  m_claim.emplace(m_joint ? m_joint->claim(request, cap)
+                          : claim_seat(request, cap, *m_probe, *m_ledger, listener));
   const Seat& seat = m_claim->seat;
 
   m_environment = gpu_environment(request, m_probe->machine(), *m_claim);
@@ -117,6 +122,14 @@ void Seating::take_seat(const Request& request, const Occupant& occupant,
     add_preload(m_environment, preload);
     size_frameworks(m_environment, seat, preload.directory);
   }
+  prepare_ranks({.request = request,
+                 .machine = m_probe->machine(),
+                 .claim = *m_claim,
+                 .joint = m_joint ? &*m_joint : nullptr,
+                 .command = command,
+                 .support_directory = preload.directory,
+                 .listener = listener},
+                m_environment);
   if (!seat.is_slice()) {
     if (!preload.problem.empty() && !occupant.is_library_user) {
       listener.notice("workers that outlive the job will not keep its seat: " + preload.problem);
@@ -142,6 +155,9 @@ void Seating::become(char** command) {
     if (guard) {
       leave_open_across_exec(guard.get());
     }
+  }
+  if (m_joint) {
+    leave_open_across_exec(m_joint->descriptor());
   }
   execvp(command[0], command);
   throw CannotExecute{errno};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "prepare/environment.hpp"
+#include "ranks/joint_claim.hpp"
 
 namespace gpuseat::cli {
 
@@ -13,6 +14,7 @@ struct Occupant {
   char** command = nullptr;  // one that is about to start in it
   pid_t process = 0;         // or one that is already running, and cannot load the shim
   bool limits_its_frameworks = false;
+  bool may_be_rank = false;      // if a launcher started it, its job's local ranks share the seat
   bool is_library_user = false;  // this very process, which is not the gpuseat program
 };
 
@@ -48,6 +50,7 @@ private:
 
   std::optional<Probe> m_probe;
   std::optional<Ledger> m_ledger;
+  std::optional<JointClaim> m_joint;
   std::optional<Claim> m_claim;
   Environment m_environment;
 };

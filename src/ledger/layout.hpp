@@ -159,4 +159,9 @@ inline bool is_locked(int file, off_t start = 0, off_t length = 0) {
   return fcntl(file, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
 }
 
+// An ended seat must stay so, for its cards may have been given away. On failure, close the file.
+inline bool join_holders(int file, pid_t pid) {
+  return is_locked(file) && lock_as_holder(file, pid) && is_locked(file);
+}
+
 }  // namespace gpuseat::layout

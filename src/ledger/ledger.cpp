@@ -75,7 +75,7 @@ RecordId random_id() {
 }
 
 Publication::~Publication() {
-  if (m_file) {
+  if (m_file && !m_is_shared) {
     unlinkat(m_directory->descriptor(), m_name.c_str(), 0);
   }
 }
@@ -116,6 +116,11 @@ void Ledger::add_enclosing_directory() {
       layout::is_locked(directory.open_to_read(layout::k_seat_prefix + format_id(*id)).get())) {
     m_directories.push_back(std::move(directory));
   }
+}
+
+const Directory& Ledger::prepare_for_writing() {
+  m_directories.front().prepare_for_writing();
+  return m_directories.front();
 }
 
 void Ledger::scan(LedgerContents& contents, std::set<RecordId> skip, bool with_tickets) {
@@ -258,6 +263,21 @@ Publication Ledger::publish(Seat& seat) {
 
 Publication Ledger::publish(Ticket& ticket) {
   return publish_record(ticket);
+}
+
+std::optional<Publication> Ledger::join(const Seat& seat) const {
+  const std::string name = file_name(seat);
+  for (const Directory& directory : m_directories) {
+    File file(openat(directory.descriptor(), name.c_str(),
+                     O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    if (regular_file_owner(file) == geteuid() &&
+        layout::join_holders(file.get(), m_owner != 0 ? m_owner : getpid())) {
+      Publication publication(directory, name, std::move(file));
+      publication.share();
+      return publication;
+    }
+  }
+  return std::nullopt;
 }
 
 void Ledger::sweep(const LedgerContents& contents) const {

@@ -36,10 +36,14 @@ public:
   // Lets go of this process's lock but leaves the file, which other processes may still hold.
   void leave() { m_file = {}; }
 
+  // Other processes will join it, so from now on destruction only leaves.
+  void share() { m_is_shared = true; }
+
 private:
   const Directory* m_directory;
   std::string m_name;
   File m_file;
+  bool m_is_shared = false;
 };
 
 // The seats and tickets of all users of this machine. No call waits for another process.
@@ -52,8 +56,8 @@ public:
 
   const std::string& path() const { return m_directories.front().path(); }
 
-  // Throws unless records can be published.
-  void prepare_for_writing() { m_directories.front().prepare_for_writing(); }
+  // Where records are published. Throws if they cannot be.
+  const Directory& prepare_for_writing();
 
   LedgerContents read();
 
@@ -74,6 +78,9 @@ public:
   // Each gives the record a new id, and this process's identity or the owner's.
   Publication publish(Seat& seat);
   Publication publish(Ticket& ticket);
+
+  // A hold on one of the user's own seats; nothing once it has ended.
+  std::optional<Publication> join(const Seat& seat) const;
 
   // Removes those of the user's files that are still dead at a second look.
   void sweep(const LedgerContents& contents) const;

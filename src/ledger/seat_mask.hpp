@@ -11,6 +11,12 @@
 
 namespace gpuseat::layout {
 
+constexpr char k_mask_variable[] = "CUDA_VISIBLE_DEVICES";
+
+// Under --per-rank: the position of the rank's card, or this word while the ranks are yet to start.
+constexpr char k_own_card_variable[] = "GPUSEAT_OWN_CARD";
+constexpr char k_own_card_by_rank[] = "rank";
+
 struct SeatCard {
   const char* uuid;
   unsigned index;

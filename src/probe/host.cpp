@@ -23,10 +23,6 @@ std::optional<Bytes> meminfo_field(std::string_view meminfo, std::string_view na
   return std::nullopt;
 }
 
-std::optional<uint64_t> environment_number(const char* name) {
-  return parse_integer<uint64_t>(environment_text(name));
-}
-
 }  // namespace
 
 std::optional<HostMemory> read_host_memory() {
@@ -80,31 +76,6 @@ std::optional<std::string> process_command(pid_t pid) {
     words.push_back(shell_quote(word));
   }
   return join(words, " ");
-}
-
-std::optional<std::string> sign_of_several_ranks() {
-  // A batch script has no step, and salloc's shell has one of Slurm's reserved step numbers.
-  constexpr uint64_t k_first_reserved_step = 0xfffffff0;
-  const bool in_step =
-      environment_number("SLURM_STEP_ID").value_or(k_first_reserved_step) < k_first_reserved_step;
-  std::vector<const char*> sizes{"OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE",
-                                 "MPI_LOCALNRANKS", "PMI_SIZE", "LOCAL_WORLD_SIZE"};
-  if (environment_value("LOCAL_RANK")) {
-    sizes.push_back("WORLD_SIZE");
-  }
-  if (in_step) {
-    sizes.push_back("SLURM_STEP_NUM_TASKS");
-  }
-  for (const char* name : sizes) {
-    if (environment_number(name) > 1U) {
-      return fmt::format("{}={}", name, environment_text(name));
-    }
-  }
-  if (const auto tasks = environment_text("SLURM_STEP_TASKS_PER_NODE");
-      in_step && !tasks.empty() && tasks != "1") {
-    return fmt::format("SLURM_STEP_TASKS_PER_NODE={}", tasks);
-  }
-  return std::nullopt;
 }
 
 }  // namespace gpuseat

@@ -28,7 +28,4 @@ std::optional<uid_t> process_owner(pid_t pid);
 // The command line, quoted as for a shell. Not yet safe for a terminal.
 std::optional<std::string> process_command(pid_t pid);
 
-// The variable which shows that this process is one of several ranks of a launcher, as NAME=VALUE.
-std::optional<std::string> sign_of_several_ranks();
-
 }  // namespace gpuseat

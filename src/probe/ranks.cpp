@@ -9,43 +9,12 @@
 #include "core/process_tree.hpp"
 #include "core/system.hpp"
 #include "core/text.hpp"
+#include "probe/launchers.hpp"
 
 namespace gpuseat {
 namespace {
 
 constexpr unsigned k_most_local_ranks = 4096;
-
-struct Launcher {
-  std::string_view name;
-  const char* index;
-  const char* count;
-  const char* world_size;
-  std::array<const char*, 2> job;
-  bool job_is_unique;  // else the launcher's process tells two jobs apart
-};
-
-// Innermost first: torchrun runs under MPI or srun, and MPI's daemons under srun.
-constexpr Launcher k_launchers[] = {
-    {"torchrun",
-     "LOCAL_RANK",
-     "LOCAL_WORLD_SIZE",
-     "WORLD_SIZE",
-     {"MASTER_ADDR", "MASTER_PORT"},
-     false},
-    {"Open MPI",
-     "OMPI_COMM_WORLD_LOCAL_RANK",
-     "OMPI_COMM_WORLD_LOCAL_SIZE",
-     "OMPI_COMM_WORLD_SIZE",
-     {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"},
-     false},
-    {"MPICH", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", "PMI_SIZE", {"PMI_PORT", "PMI_KVSNAME"}, false},
-    {"srun",
-     "SLURM_LOCALID",
-     "SLURM_STEP_TASKS_PER_NODE",
-     "SLURM_STEP_NUM_TASKS",
-     {"SLURM_JOB_ID", "SLURM_STEP_ID"},
-     true},
-};
 
 [[noreturn]] void refuse(const char* name, std::string_view problem) {
   throw RequestError("{}={} {}; start the ranks with a launcher, or unset it", name,
@@ -107,41 +76,75 @@ pid_t launcher_process(const Launcher& launcher) {
   return process;
 }
 
+std::string_view text_of(const char* name) {
+  return name != nullptr ? environment_text(name) : "";
+}
+
 std::string job_of(const Launcher& launcher) {
-  return fmt::format("{} {} {} {}", launcher.name, environment_text(launcher.job[0]),
-                     environment_text(launcher.job[1]),
-                     launcher.job_is_unique ? 0 : launcher_process(launcher));
+  const std::string_view id = text_of(launcher.job[0]);
+  return fmt::format("{} {} {}", launcher.name, text_of(launcher.job[1]),
+                     id.empty() ? std::to_string(launcher_process(launcher)) : id);
+}
+
+bool is_slurm(const Launcher& launcher) {
+  return std::string_view(launcher.name) == "srun";
+}
+
+bool applies(const Launcher& launcher) {
+  return launcher.sign == nullptr ||
+         (is_slurm(launcher) ? in_slurm_step() : environment_value(launcher.sign).has_value());
+}
+
+LocalRank read_rank(const Launcher& launcher) {
+  LocalRank rank{
+      .index = number(launcher.index),
+      .count = is_slurm(launcher) ? tasks_on_this_node(launcher.count) : number(launcher.count),
+      .launcher = launcher.name};
+  if (rank.count == 0 || rank.count > k_most_local_ranks) {
+    refuse(launcher.count, "is not a number of ranks on one host");
+  }
+  if (rank.index >= rank.count) {
+    refuse(launcher.index,
+           fmt::format("is not below {}={}", launcher.count, environment_text(launcher.count)));
+  }
+  rank.job = rank.count > 1 ? job_of(launcher) : "";
+  rank.spans_hosts = parse_integer<unsigned>(environment_text(launcher.world_size)) > rank.count;
+  return rank;
+}
+
+// Scripts say so in these ways, without a count of local ranks.
+bool is_said_to_be_alone(const Launcher& launcher) {
+  return environment_text(launcher.index) == "-1" || environment_text(launcher.world_size) == "1";
 }
 
 }  // namespace
 
 std::optional<LocalRank> local_rank() {
+  std::optional<LocalRank> only_rank;
+  const Launcher* half_set = nullptr;
   for (const Launcher& launcher : k_launchers) {
-    const bool is_slurm = launcher.name == "srun";
-    const bool has_index = !environment_text(launcher.index).empty();
-    const bool has_count = !environment_text(launcher.count).empty();
-    if ((!has_index && !has_count) || (is_slurm && !in_slurm_step())) {
+    if (!applies(launcher)) {
       continue;
     }
-    if (has_index != has_count) {
-      refuse(has_index ? launcher.index : launcher.count,
-             fmt::format("is set, but {} is not", has_index ? launcher.count : launcher.index));
+    const bool has_index = !environment_text(launcher.index).empty();
+    const bool has_count = !environment_text(launcher.count).empty();
+    if (has_index && has_count) {
+      LocalRank rank = read_rank(launcher);
+      if (rank.count > 1) {
+        return rank;
+      }
+      rank.spans_hosts |= only_rank && only_rank->spans_hosts;
+      only_rank = std::move(rank);
+    } else if (has_count || (has_index && !is_said_to_be_alone(launcher))) {
+      half_set = &launcher;
     }
-    LocalRank rank{.index = number(launcher.index),
-                   .count = is_slurm ? tasks_on_this_node(launcher.count) : number(launcher.count),
-                   .launcher = launcher.name};
-    if (rank.count == 0 || rank.count > k_most_local_ranks) {
-      refuse(launcher.count, "is not a number of ranks on one host");
-    }
-    if (rank.index >= rank.count) {
-      refuse(launcher.index,
-             fmt::format("is not below {}={}", launcher.count, environment_text(launcher.count)));
-    }
-    rank.job = job_of(launcher);
-    rank.spans_hosts = parse_integer<unsigned>(environment_text(launcher.world_size)) > rank.count;
-    return rank;
   }
-  return std::nullopt;
+  if (half_set != nullptr && !only_rank) {
+    const bool has_index = !environment_text(half_set->index).empty();
+    refuse(has_index ? half_set->index : half_set->count,
+           fmt::format("is set, but {} is not", has_index ? half_set->count : half_set->index));
+  }
+  return only_rank;
 }
 
 }  // namespace gpuseat

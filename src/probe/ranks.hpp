@@ -15,8 +15,8 @@ struct LocalRank {
   bool spans_hosts = false;
 };
 
-// That of the innermost launcher; nothing for a lone command. Throws RequestError if the
-// launcher's variables are half set or malformed.
+// That of the innermost launcher with several, if any; nothing for a lone command. Throws
+// RequestError if the launcher's variables are half set or malformed.
 std::optional<LocalRank> local_rank();
 
 }  // namespace gpuseat

@@ -15,6 +15,7 @@ add_library(gpuseat_shim MODULE
   meter.cpp
   physical_memory.cpp
   pools.cpp
+  rank_mask.cpp
   seat_account.cpp
   seat_hold.cpp
   start.cpp

@@ -7,13 +7,13 @@
 #include <cstring>
 
 #include "ledger/layout.hpp"
+#include "ledger/seat_mask.hpp"
 #include "shim/seat_hold.hpp"
 
 namespace gpuseat::shim {
 namespace {
 
 constexpr char k_preload_variable[] = "LD_PRELOAD";
-constexpr char k_mask_variable[] = "CUDA_VISIBLE_DEVICES";
 constexpr size_t k_most_added = 4;
 
 // Null unless `assignment` sets `name`.
@@ -51,7 +51,7 @@ ChildEnvironment::ChildEnvironment(char* const* given) : m_given(given) {
       names_own_seat = std::strtoull(seat, nullptr, 16) == held_seats().headers[0]->id;
     }
     m_lacks_directory &= value_in(assignment, layout::k_directory_variable) == nullptr;
-    m_lacks_mask &= value_in(assignment, k_mask_variable) == nullptr;
+    m_lacks_mask &= value_in(assignment, layout::k_mask_variable) == nullptr;
     m_preload = value_in(assignment, k_preload_variable) != nullptr ? assignment : m_preload;
   }
   if (m_preload == nullptr || std::strstr(m_preload, GPUSEAT_SHIM_NAME) == nullptr) {
@@ -102,7 +102,7 @@ char* const* ChildEnvironment::build(void* space) const {
   if (m_lacks_mask) {
     // PyTorch counts devices by the mask before CUDA starts. UUIDs need no CUDA_DEVICE_ORDER.
     const layout::Header& seat = *held_seats().headers[0];
-    char* end = start_variable(k_mask_variable);
+    char* end = start_variable(layout::k_mask_variable);
     for (size_t i = 0; i < seat.entry_count; ++i) {
       end = stpcpy(stpcpy(end, i > 0 ? "," : ""), layout::entry_of(seat, i).uuid);
     }

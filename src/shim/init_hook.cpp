@@ -5,34 +5,19 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "ledger/seat_mask.hpp"
 #include "shim/driver.hpp"
+#include "shim/rank_mask.hpp"
 #include "shim/seat_hold.hpp"
 
 namespace gpuseat::shim {
 namespace {
 
+using layout::k_mask_variable;
 using layout::SeatMask;
 
-constexpr char k_mask_variable[] = "CUDA_VISIBLE_DEVICES";
-
-bool is_in_pci_order() {
-  const char* order = std::getenv("CUDA_DEVICE_ORDER");
-  return order != nullptr && std::strcmp(order, "PCI_BUS_ID") == 0;
-}
-
-// As indices where those are safe, since libraries that start later may parse them as integers.
 void write_mask(const layout::Header& seat, const SeatMask& mask) {
-  const bool by_index = (seat.flags & layout::k_mask_has_indices) != 0 && is_in_pci_order();
-  char text[SeatMask::k_most_cards * sizeof(layout::Entry::uuid) + 1] = "";
-  size_t length = 0;
-  for (int i = 0; i < mask.count; ++i) {
-    const layout::Entry& entry = layout::entry_of(seat, mask.positions[i]);
-    const char* comma = i > 0 ? "," : "";
-    length +=
-        by_index ? std::snprintf(text + length, sizeof text - length, "%s%u", comma, entry.index)
-                 : std::snprintf(text + length, sizeof text - length, "%s%.63s", comma, entry.uuid);
-  }
+  char text[k_longest_mask];
+  format_mask(seat, mask, text);
   // Other threads may be reading the environment, so it is left alone where it can be.
   const char* current = std::getenv(k_mask_variable);
   if (current == nullptr || std::strcmp(current, text) != 0) {
@@ -62,16 +47,10 @@ Status cuInit(unsigned flags) {
     return driver::cuInit(flags);
   }
   const layout::Header& seat = *seats.headers[0];
-  const char* text = std::getenv(k_mask_variable);
-  const SeatMask mask =
-      layout::read_seat_mask(text, static_cast<int>(seat.entry_count),
-                             (seat.flags & layout::k_mask_has_indices) != 0, [&](int position) {
-                               const layout::Entry& entry = layout::entry_of(seat, position);
-                               return layout::SeatCard{entry.uuid, entry.index};
-                             });
+  const SeatMask mask = current_mask(seat);
   if (mask.goes_outside) {
     if (!__atomic_exchange_n(&s_has_complained, true, __ATOMIC_RELAXED)) {
-      complain(seat, text);
+      complain(seat, std::getenv(k_mask_variable));
     }
     return k_invalid_device;
   }

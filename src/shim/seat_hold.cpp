@@ -64,12 +64,10 @@ int make_inheritable(int file, int old_descriptor) {
   return moved;
 }
 
-// Opens the seat under a lock of this process's own; -1 if it has ended. An ended seat must stay
-// so, for its cards may have been given away.
+// Opens the seat under a lock of this process's own; -1 if it has ended.
 int lock_seat(uint64_t id) {
   const int file = open_seat(id);
-  if (file >= 0 && !(layout::is_locked(file) && layout::lock_as_holder(file, getpid()) &&
-                     layout::is_locked(file))) {
+  if (file >= 0 && !layout::join_holders(file, getpid())) {
     close(file);
     return -1;
   }

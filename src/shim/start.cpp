@@ -2,6 +2,7 @@
 
 #include "shim/exec_hooks.hpp"
 #include "shim/export.hpp"
+#include "shim/rank_mask.hpp"
 #include "shim/seat_hold.hpp"
 
 namespace gpuseat::shim {
@@ -10,6 +11,7 @@ __attribute__((constructor)) static void start() {
   const int saved_errno = errno;
   resolve_exec_functions();
   join_seats();
+  settle_rank_mask();
   errno = saved_errno;
 }
 

@@ -86,31 +86,6 @@ def test_a_driver_library_that_does_not_load(single):
     assert_refused(single.gpuseat("run", "true", env=env), "no NVIDIA driver", "--or-cpu")
 
 
-@pytest.mark.parametrize(
-    "env",
-    [
-        {"OMPI_COMM_WORLD_LOCAL_RANK": 0, "OMPI_COMM_WORLD_LOCAL_SIZE": 2},
-        {"MPI_LOCALRANKID": 1, "MPI_LOCALNRANKS": 4},
-        {"LOCAL_RANK": 0, "LOCAL_WORLD_SIZE": 2},
-        {"SLURM_STEP_ID": 0, "SLURM_LOCALID": 0, "SLURM_STEP_TASKS_PER_NODE": "2(x3),1"},
-    ],
-)
-def test_one_of_several_ranks(server, env):
-    assert_refused(server.gpuseat("run", "true", env=env), "several ranks", "gpuseat run --gpus")
-
-
-@pytest.mark.parametrize(
-    "env",
-    [
-        {"LOCAL_RANK": 0, "LOCAL_WORLD_SIZE": 1},
-        {"SLURM_JOB_ID": 1, "SLURM_LOCALID": 0, "SLURM_NTASKS": 8},
-        {"SLURM_STEP_ID": 4294967290, "SLURM_STEP_NUM_TASKS": 8},
-    ],
-)
-def test_a_lone_rank_or_a_batch_script_is_no_mistake(server, env):
-    assert server.mask(env=env) == "7"
-
-
 def test_output_that_cannot_be_written(single):
     result = single.call("sh", "-c", "gpuseat hold >/dev/full")
     assert_refused(result, "standard output")

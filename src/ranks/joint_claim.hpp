@@ -1,0 +1,49 @@
+#pragma once
+
+#include "claim/claim.hpp"
+#include "ranks/meeting.hpp"
+
+namespace gpuseat {
+
+// One seat for all the local ranks of a job, since ranks that queue one by one can deadlock. The
+// first to come claims it, and the others join.
+class JointClaim {
+public:
+  JointClaim(LocalRank rank, Probe& probe, Ledger& ledger, const ClaimListener& listener);
+
+  // As claim_seat. The request's --gpus counts for the host, and defaults to one for each rank.
+  Claim claim(const Request& request, Cap cap);
+
+  const LocalRank& rank() const { return m_rank; }
+
+  // The position of this rank's own card in the seat.
+  unsigned place() const { return m_note.place; }
+
+  // A free port, the same for all the ranks; 0 if there is none.
+  unsigned agree_on_port();
+
+  int descriptor() const { return m_meeting.descriptor(); }
+
+private:
+  // The ranks that may use the same cards as this one.
+  struct Company {
+    unsigned known;
+    unsigned possible;
+  };
+
+  void arrive(const Request& request);
+  Company wait_for_company() const;
+  Request for_company(Request request, Company company, unsigned usable) const;
+  std::optional<Claim> join_others();
+  unsigned free_place(const Seat& seat) const;
+  [[noreturn]] void refuse_crowding(unsigned ranks, unsigned gpus) const;
+
+  LocalRank m_rank;
+  Probe& m_probe;
+  Ledger& m_ledger;
+  ClaimListener m_listener;
+  Meeting m_meeting;
+  RankNote m_note;
+};
+
+}  // namespace gpuseat

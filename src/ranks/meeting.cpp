@@ -1,0 +1,104 @@
+#include "ranks/meeting.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <thread>
+#include <tuple>
+
+#include "ledger/codec.hpp"
+
+namespace gpuseat {
+namespace {
+
+using namespace std::chrono_literals;
+
+off_t turn_byte(uint64_t number) {
+  return static_cast<off_t>(number % layout::k_first_holder_byte);
+}
+
+bool is_own_private_file(const struct stat& status) {
+  return S_ISREG(status.st_mode) && status.st_uid == geteuid() && status.st_nlink <= 1 &&
+         (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
+}
+
+File open_meeting(const Directory& directory, const LocalRank& rank) {
+  constexpr int k_flags = O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+  constexpr int k_attempts = 1000;
+  // Every rank steps over the same names, should other users have taken some.
+  for (int attempt = 0, taken = 0; attempt < k_attempts; ++attempt) {
+    const std::string name =
+        layout::k_ticket_prefix +
+        format_id(fingerprint(fmt::format("{} {} {} {} {}", geteuid(), rank.job, rank.count,
+                                          environment_text(layout::k_seat_variable), taken)));
+    File file(openat(directory.descriptor(), name.c_str(), k_flags | O_CREAT | O_EXCL, 0600));
+    if (!file && errno != EEXIST) {
+      directory.fail(errno);
+    }
+    if (!file) {
+      file = File(openat(directory.descriptor(), name.c_str(), k_flags));
+    }
+    struct stat status {};
+    if (!file || fstat(file.get(), &status) != 0 || !is_own_private_file(status)) {
+      taken += file || errno != ENOENT ? 1 : 0;
+    } else if (layout::lock_as_holder(file.get(), getpid()) && fstat(file.get(), &status) == 0 &&
+               status.st_nlink > 0) {
+      return file;
+    } else {
+      std::this_thread::sleep_for(1ms);  // it is being swept
+    }
+  }
+  directory.fail(ENOLCK);
+}
+
+}  // namespace
+
+uint64_t fingerprint(std::string_view text) {
+  uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
+  for (const char letter : text) {
+    hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
+  }
+  return std::max<uint64_t>(hash, 1);
+}
+
+Meeting::Meeting(Ledger& ledger, const LocalRank& rank)
+    : m_directory(ledger.prepare_for_writing()),
+      m_file(open_meeting(m_directory, rank)),
+      m_index(rank.index),
+      m_count(rank.count) {}
+
+// Under turn 0, which no fingerprint is likely to share, so that no note is read half written.
+std::vector<RankNote> Meeting::notes() const {
+  std::vector<RankNote> notes(m_count);
+  take_turn(0, now() + 1s);
+  std::ignore = pread(m_file.get(), notes.data(), notes.size() * sizeof(RankNote), 0);
+  end_turn(0);
+  return notes;
+}
+
+void Meeting::post(const RankNote& note) const {
+  take_turn(0, now() + 1s);
+  if (pwrite(m_file.get(), &note, sizeof note, static_cast<off_t>(m_index * sizeof note)) < 0) {
+    m_directory.fail(errno);
+  }
+  end_turn(0);
+}
+
+bool Meeting::take_turn(uint64_t number, Moment deadline) const {
+  for (Duration pause = 100us; !layout::try_lock(m_file.get(), F_WRLCK, turn_byte(number), 1);
+       pause = std::min<Duration>(2 * pause, 20ms)) {
+    if (now() >= deadline) {
+      return false;
+    }
+    std::this_thread::sleep_for(pause);
+  }
+  return true;
+}
+
+void Meeting::end_turn(uint64_t number) const {
+  layout::try_lock(m_file.get(), F_UNLCK, turn_byte(number), 1);
+}
+
+}  // namespace gpuseat
