@@ -105,7 +105,7 @@ Variables framework_variables() {
   Variables variables;
   for (const char* name :
        {"TF_FORCE_GPU_ALLOW_GROWTH", "XLA_PYTHON_CLIENT_PREALLOCATE", "JAX_PLATFORMS",
-        "GPUSEAT_TENSORFLOW_RESERVE_MIB", "GPUSEAT_JAX_FRACTION"}) {
+        "GPUSEAT_TENSORFLOW_RESERVE_MIB", "GPUSEAT_JAX_FRACTION", layout::k_own_card_variable}) {
     if (const auto value = environment_value(name)) {
       variables.emplace_back(name, *value);
     }
