@@ -1,12 +1,11 @@
 #include "probe/visibility.hpp"
 
-#include <fcntl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
+#include <cstring>
 
+#include "core/child.hpp"
 #include "core/error.hpp"
 #include "core/system.hpp"
 #include "core/uuid.hpp"
@@ -46,32 +45,26 @@ bool write_cuda_uuids(int output) {
 
 // Asked in a child, since a process that has started CUDA can no longer change its mask.
 std::optional<std::vector<DeviceId>> ask_cuda(const Machine& machine) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+  // Without persistence mode, starting CUDA takes seconds for each card.
+  constexpr Duration k_time_limit = std::chrono::seconds(60);
+  // A last byte marks success: the exit status is lost where SIGCHLD is ignored.
+  const ChildResult answer = run_child(
+      [] { return write_cuda_uuids(STDOUT_FILENO) && write_all(STDOUT_FILENO, "\n") ? 0 : 1; },
+      k_time_limit);
+  RawUuid uuid{};
+  if (answer.output.size() % sizeof uuid != 1) {
     return std::nullopt;
   }
-  const File input(ends[0]);
-  const pid_t child = fork();
-  if (child == 0) {
-    // An empty UUID marks success: the exit status is lost where SIGCHLD is ignored.
-    const RawUuid end{};
-    _exit(write_cuda_uuids(ends[1]) && write(ends[1], &end, sizeof end) > 0 ? 0 : 1);
-  }
-  close(ends[1]);
   std::vector<DeviceId> visible;
-  bool complete = false;
-  for (RawUuid uuid{}; !complete && read(input.get(), &uuid, sizeof uuid) == sizeof uuid;) {
-    complete = uuid == RawUuid{};
+  for (size_t at = 0; at + sizeof uuid < answer.output.size(); at += sizeof uuid) {
+    std::memcpy(&uuid, &answer.output[at], sizeof uuid);
     for (const DeviceId id : machine.all()) {
-      if (!complete && parse_uuid(machine.devices[id].uuid.c_str()) == uuid) {
+      if (parse_uuid(machine.devices[id].uuid.c_str()) == uuid) {
         visible.push_back(id);
       }
     }
   }
-  if (child > 0) {
-    waitpid(child, nullptr, 0);
-  }
-  return complete ? std::optional(visible) : std::nullopt;
+  return visible;
 }
 
 bool has_mixed_cards(Probe& probe, const std::vector<DeviceId>& cards) {
