@@ -8,6 +8,7 @@ import cap
 import diagnosis
 import launch
 import python_claim
+import sweeping
 import waiting
 from machine import Machine
 
@@ -18,6 +19,7 @@ BENCHMARKS = {
     "python": python_claim.measure,
     "explain": diagnosis.measure_explain,
     "doctor": diagnosis.measure_doctor,
+    "sweep": sweeping.measure,
 }
 
 

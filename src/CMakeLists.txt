@@ -28,6 +28,7 @@ add_library(gpuseat_core STATIC
   cli/seating.cpp
   cli/status.cpp
   cli/status_text.cpp
+  cli/sweep.cpp
   core/child.cpp
   core/config_file.cpp
   core/format.cpp
@@ -97,5 +98,6 @@ add_subdirectory(api)
 add_subdirectory(diagnose)
 add_subdirectory(manual)
 add_subdirectory(startup)
+add_subdirectory(sweep)
 
 install(TARGETS gpuseat RUNTIME DESTINATION bin)

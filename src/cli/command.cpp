@@ -9,6 +9,7 @@ constexpr const Command* k_commands[] = {
     &k_run_command,
     &k_env_command,
     &k_hold_command,
+    &k_sweep_command,
     &k_kernel_install_command,
     &k_kernel_start_command,
     &k_status_command,

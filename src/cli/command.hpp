@@ -59,6 +59,7 @@ std::span<const Command* const> commands();
 extern const Command k_run_command;
 extern const Command k_env_command;
 extern const Command k_hold_command;
+extern const Command k_sweep_command;
 extern const Command k_kernel_install_command;
 extern const Command k_kernel_start_command;
 extern const Command k_status_command;
