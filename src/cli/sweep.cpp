@@ -1,0 +1,136 @@
+#include <unistd.h>
+
+#include <csignal>
+
+#include "cli/command.hpp"
+#include "cli/output.hpp"
+#include "core/text.hpp"
+#include "sweep/director.hpp"
+#include "sweep/job_file.hpp"
+#include "sweep/report.hpp"
+
+namespace gpuseat::cli {
+namespace {
+
+using sweep::State;
+
+sweep::Options options_of(const Invocation& invocation) {
+  sweep::Options options{.request = invocation.settings.request(),
+                         .retry_failed = invocation.option("retry-failed").has_value(),
+                         .grow = invocation.option("grow").has_value()};
+  if (const auto jobs = invocation.option("jobs")) {
+    options.most_at_once = parse_integer<size_t>(*jobs);
+    if (options.most_at_once.value_or(0) == 0) {
+      throw RequestError("--jobs: '{}' is not a number from 1 up; write it like --jobs 4", *jobs);
+    }
+  }
+  return options;
+}
+
+const std::string& file_of(const Invocation& invocation) {
+  if (invocation.operands.size() != 1) {
+    throw RequestError(
+        "sweep takes one file of commands, or - for standard input; write it like 'gpuseat sweep "
+        "jobs.txt'");
+  }
+  return invocation.operands[0];
+}
+
+void warn_of_background_jobs(const std::vector<sweep::Job>& jobs) {
+  const auto found = std::ranges::find_if(jobs, [](const sweep::Job& job) {
+    return job.command.ends_with('&') && !job.command.ends_with("\\&");
+  });
+  if (found != jobs.end()) {
+    say(fmt::format("line {} ends in &, so it will count as done at once; remove the &",
+                    found->line));
+  }
+}
+
+void report(const Invocation& invocation, const sweep::Roster& roster, const sweep::Logs& logs,
+            const Error* error) {
+  constexpr size_t k_piece = 16384;
+  std::string text;
+  const auto collect = [&](std::string_view more) {
+    if (text.append(more).size() >= k_piece) {
+      print(std::exchange(text, ""));
+    }
+  };
+  if (invocation.json) {
+    print_json(roster, logs, error, collect);
+  } else {
+    print_table(roster, logs, sweep::terminal_width(STDOUT_FILENO), collect);
+  }
+  print(text);
+}
+
+int close_sweep(const Invocation& invocation, const sweep::Roster& roster, const sweep::Logs& logs,
+                const sweep::Ending& ending) {
+  try {
+    if (ending.error) {
+      std::rethrow_exception(ending.error);
+    }
+  } catch (const Error& error) {
+    if (std::ranges::none_of(roster.jobs(), &sweep::Job::ran_now)) {
+      throw;
+    }
+    try {
+      report(invocation, roster, logs, &error);
+    } catch (const Error&) {
+      // The output may go to the same full disk.
+    }
+    say(error.what());
+    return dynamic_cast<const TimeoutError*>(&error) != nullptr ? k_exit_timeout : k_exit_error;
+  }
+  report(invocation, roster, logs, nullptr);
+  if (roster.count(State::done) == roster.jobs().size()) {
+    return 0;
+  }
+  if (ending.signal != 0) {
+    std::raise(ending.signal);  // so that a calling script stops too
+  }
+  return 1;
+}
+
+int sweep_command(const Invocation& invocation) {
+  const sweep::Options options = options_of(invocation);
+  const std::string& file = file_of(invocation);
+  const std::string directory =
+      invocation.option("logs").value_or(sweep::default_logs_directory(file));
+  if (directory.empty()) {
+    throw RequestError("--logs needs a directory; write it like --logs runs/tonight");
+  }
+  if (file == "-" && isatty(STDIN_FILENO) != 0) {
+    say("type one command a line, then press Ctrl-D");
+  }
+  sweep::Roster roster(sweep::read_jobs(file));
+  if (!options.request.quiet) {
+    warn_of_background_jobs(roster.jobs());
+  }
+  const sweep::Logs logs(directory);
+  const sweep::Ending ending = sweep::Director(options, roster, logs).run();
+  return close_sweep(invocation, roster, logs, ending);
+}
+
+constexpr CommandOption k_sweep_options[] = {
+    {"jobs", "N",
+     "Run at most N at once. Default: as many as get a seat, or on the CPU one for each core."},
+    {"logs", "DIR",
+     "Keep the logs and the journal here. Default: FILE's name with .logs, in this directory."},
+    {"retry-failed", "", "Also run the jobs that failed in an earlier run."},
+    {"grow", "", "Run a job that hit its memory cap again with twice as much, up to a whole GPU."},
+};
+
+}  // namespace
+
+constexpr Command k_sweep_command{
+    "sweep",
+    "Run a file of commands, one a line, over the free seats.",
+    "gpuseat sweep jobs.txt    # run it again to resume\n"
+    "gpuseat sweep --memory 8G --grow --jobs 12 jobs.txt\n"
+    "seq -f 'python train.py --seed %g' 20 | gpuseat sweep --logs seeds -",
+    Command::k_job_settings | Command::k_json,
+    sweep_command,
+    k_sweep_options,
+    "FILE"};
+
+}  // namespace gpuseat::cli

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "core/system.hpp"
+
+// Messages between two processes, with open files attached.
+namespace gpuseat::sweep {
+
+struct Message {
+  std::vector<std::string> fields;  // none holds a NUL
+  std::vector<File> files;
+};
+
+// A connected pair of sockets.
+std::pair<File, File> open_channel();
+
+// False if the other end has gone. At most two files.
+bool send_message(const File& channel, std::span<const std::string> fields,
+                  std::span<const int> files = {});
+
+// Nothing once the other end has gone. What that wrote with a plain write() comes as one field.
+std::optional<Message> receive_message(const File& channel);
+
+}  // namespace gpuseat::sweep

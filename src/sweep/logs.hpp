@@ -1,0 +1,57 @@
+#pragma once
+
+#include "core/error.hpp"
+#include "core/system.hpp"
+#include "sweep/job.hpp"
+
+namespace gpuseat::sweep {
+
+class LogsError : public Error {
+public:
+  LogsError(int error, const std::string& message) : Error("{}", message), m_error(error) {}
+  int error() const { return m_error; }  // an errno value
+
+private:
+  int m_error;
+};
+
+// A sweep's directory: a log for each job, and the locks that tell which jobs are running. Only
+// byte-range locks are used, which NFS has too.
+class Logs {
+public:
+  explicit Logs(std::string path);  // creates it
+
+  const std::string& path() const { return m_path; }
+  std::string path_of(std::string_view name) const;
+
+  // Creates the file if need be.
+  File open_to_update(const char* name) const;
+
+  // An earlier attempt's log is kept, with a number after its name.
+  File start_log(const std::string& name) const;
+
+  // Throws unless there is room for more output. Jobs would otherwise fail one after another.
+  void check_room() const;
+
+  // A job runs while any process has this descriptor, or until it is passed to mark_ended.
+  File mark_running(JobId job) const;
+  static void mark_ended(const File& mark);
+  bool is_running(JobId job) const;
+  bool is_any_running() const;
+
+  // While the descriptor is open, the keepers that an earlier sweep left end their jobs.
+  File ask_to_end() const;
+  bool is_asked_to_end() const;
+
+  // Throws LogsError.
+  [[noreturn]] void fail(int error) const;
+
+private:
+  std::string m_path;
+  File m_directory;
+  File m_marks;
+};
+
+std::string log_name(const Job& job);
+
+}  // namespace gpuseat::sweep

@@ -1,0 +1,145 @@
+#include "sweep/progress.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "cli/output.hpp"
+#include "core/text.hpp"
+#include "sweep/report.hpp"
+
+namespace gpuseat::sweep {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::string_view k_erase_line = "\r\x1b[K";
+
+std::string totals(const Roster& roster) {
+  std::string text = fmt::format("{} running, {} done, {} failed", roster.count(State::running),
+                                 roster.count(State::done), roster.count(State::failed));
+  const bool has_more = roster.count(State::running) + roster.count(State::pending) > 0;
+  if (const auto left = roster.time_left(); left && has_more) {
+    text += fmt::format(", {} left", format_duration(*left + 999ms));
+  }
+  return text;
+}
+
+size_t finished(const Roster& roster) {
+  return roster.count(State::done) + roster.count(State::failed);
+}
+
+// A sweep that was sent to the background leaves the prompt alone.
+bool is_in_foreground() {
+  const pid_t group = tcgetpgrp(STDERR_FILENO);
+  return group <= 0 || group == getpgrp();
+}
+
+}  // namespace
+
+std::optional<size_t> terminal_width(int descriptor) {
+  constexpr size_t k_usual_width = 80;
+  winsize size{};
+  if (ioctl(descriptor, TIOCGWINSZ, &size) != 0 || environment_text("TERM") == "dumb") {
+    return std::nullopt;
+  }
+  return size.ws_col > 0 ? size.ws_col : k_usual_width;
+}
+
+std::string progress_bar(const Roster& roster, size_t width) {
+  constexpr size_t k_shortest = 5;
+  constexpr size_t k_longest = 30;
+  constexpr size_t k_usual_text = 56;  // so that the bar keeps its length while the numbers grow
+  const size_t all = roster.jobs().size();
+  const std::string text = fmt::format("{}/{}  {}", finished(roster), all, totals(roster));
+  const size_t taken = std::max(text.size(), k_usual_text) + 3;
+  if (width < taken + k_shortest) {
+    return shorten(text, width);
+  }
+  const size_t length = std::min(width - taken, k_longest);
+  const size_t full = length * finished(roster) / all;
+  const size_t begun = length * (finished(roster) + roster.count(State::running)) / all;
+  return fmt::format("[{}{}{}] {}", std::string(full, '#'), std::string(begun - full, '='),
+                     std::string(length - begun, '.'), text);
+}
+
+Progress::Progress(const Roster& roster, const Logs& logs, bool quiet)
+    : m_roster(roster),
+      m_logs(logs),
+      m_quiet(quiet),
+      m_has_bar(!quiet && terminal_width(STDERR_FILENO)) {}
+
+void Progress::erase_bar() {
+  if (!std::exchange(m_bar, "").empty() && is_in_foreground()) {
+    write_all(STDERR_FILENO, k_erase_line);
+  }
+}
+
+void Progress::warn(std::string_view text) {
+  erase_bar();
+  cli::say(text);
+}
+
+void Progress::note(std::string_view text) {
+  if (!m_quiet) {
+    warn(text);
+  }
+}
+
+void Progress::claim_said(const std::string& text) {
+  if (text.starts_with("waiting for ")) {
+    m_wait = text;
+    m_wait_due = m_roster.count(State::running) == 0 ? now() + 1s : k_never;
+  } else if (!text.starts_with("got GPU ") && !text.empty() && m_said.insert(text).second) {
+    note(text);
+  }
+}
+
+void Progress::seated() {
+  m_wait_due = k_never;
+}
+
+void Progress::job_ended(const Job& job) {
+  if (m_quiet || (m_has_bar && job.state == State::done)) {
+    return;
+  }
+  std::string text = fmt::format("line {}: {}", job.line, describe_outcome(job));
+  if (job.result && job.result->duration) {
+    text += " after " + format_job_time(*job.result->duration);
+  }
+  if (job.result && !job.result->cause.empty()) {
+    text += fmt::format(" [{}]", job.result->cause);
+  }
+  if (job.result && job.result->status != 0) {
+    text += ", see " + shell_quote(m_logs.path_of(log_name(job)));
+  }
+  if (!m_has_bar) {
+    text = fmt::format("[{}/{}] {} ({})", finished(m_roster), m_roster.jobs().size(), text,
+                       totals(m_roster));
+  }
+  warn(text);
+}
+
+Duration Progress::refresh() {
+  constexpr Duration k_frame = 100ms;
+  const Moment moment = now();
+  if (moment >= m_wait_due) {
+    m_wait_due = k_never;
+    note(m_wait);
+  }
+  if (!m_has_bar) {
+    return m_wait_due - moment;
+  }
+  if (!m_bar.empty() && moment < m_drawn + k_frame) {
+    return k_frame;
+  }
+  m_drawn = moment;
+  // Writing to the last column would wrap on some terminals.
+  std::string bar = progress_bar(m_roster, terminal_width(STDERR_FILENO).value_or(1) - 1);
+  if (bar != m_bar && is_in_foreground()) {
+    m_bar = std::move(bar);
+    write_all(STDERR_FILENO, fmt::format("\r{}\x1b[K", m_bar));
+  }
+  return 1s;
+}
+
+}  // namespace gpuseat::sweep

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <set>
+
+#include "sweep/logs.hpp"
+#include "sweep/roster.hpp"
+
+namespace gpuseat::sweep {
+
+// The columns of the terminal at `descriptor`; nothing unless it is one that takes escapes.
+std::optional<size_t> terminal_width(int descriptor);
+
+// No wider than `width`, and shorter as that shrinks.
+std::string progress_bar(const Roster& roster, size_t width);
+
+// What a running sweep says on standard error: a bar on a terminal, else a line for each job.
+class Progress {
+public:
+  Progress(const Roster& roster, const Logs& logs, bool quiet);
+  ~Progress() { erase_bar(); }
+
+  // Even when quiet.
+  void warn(std::string_view text);
+
+  void note(std::string_view text);
+
+  // Each is shown once, as every job's claim gives the same. A wait is shown only if it lasts,
+  // and is not for the sweep's own jobs.
+  void claim_said(const std::string& text);
+  void seated();
+
+  void job_ended(const Job& job);
+
+  // Call it again within the time that it returns.
+  Duration refresh();
+
+private:
+  void erase_bar();
+
+  const Roster& m_roster;
+  const Logs& m_logs;
+  bool m_quiet;
+  bool m_has_bar;
+  std::string m_bar;  // as it is on the screen
+  Moment m_drawn{};
+  std::set<std::string> m_said;
+  std::string m_wait;
+  Moment m_wait_due = k_never;
+};
+
+}  // namespace gpuseat::sweep
