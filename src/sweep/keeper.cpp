@@ -15,6 +15,7 @@
 #include "core/text.hpp"
 #include "ledger/layout.hpp"
 #include "ledger/seat_processes.hpp"
+#include "ranks/rendezvous.hpp"
 #include "sweep/signals.hpp"
 
 namespace gpuseat::sweep {
@@ -39,7 +40,17 @@ void take_over(const File& seat) {
   }
 }
 
-[[noreturn]] void be_job(const Charge& charge) {
+// A port follows from the pid that chose it, and the usher's is the same for every job.
+void choose_own_port(Environment& environment) {
+  const bool was_offered_one =
+      std::ranges::any_of(environment.variables(),
+                          [](const auto& variable) { return variable.first == "MASTER_PORT"; });
+  if (const unsigned port = was_offered_one ? find_free_port() : 0) {
+    offer_port(environment, port);
+  }
+}
+
+[[noreturn]] void be_job(Charge& charge) {
   setpgid(0, 0);  // a script's `kill 0` must not reach the keeper
   dup2(charge.log.get(), STDOUT_FILENO);
   dup2(charge.log.get(), STDERR_FILENO);
@@ -47,6 +58,7 @@ void take_over(const File& seat) {
   leave_open_across_exec(charge.grant.seat);
   leave_open_across_exec(charge.grant.guard);
   leave_open_across_exec(charge.running_mark);
+  choose_own_port(charge.grant.environment);
   charge.grant.environment.apply();
   sigprocmask(SIG_SETMASK, &charge.signal_mask, nullptr);
   execl("/bin/sh", "sh", "-c", "--", charge.command.c_str(), nullptr);

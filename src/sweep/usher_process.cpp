@@ -32,7 +32,7 @@ Order decode_order(const std::vector<std::string>& fields) {
 }
 
 // The line's words, as far as they show without a shell. They only serve to tell whether the cap
-// will reach the program.
+// will reach the program, and which launcher it uses.
 std::vector<std::string> apparent_words(std::string_view command) {
   std::vector<std::string> words;
   for (const std::string_view word : split(command, ' ')) {
@@ -41,7 +41,10 @@ std::vector<std::string> apparent_words(std::string_view command) {
       words.emplace_back(word);
     }
   }
-  return !words.empty() && find_program(words[0]) ? words : std::vector<std::string>{"/bin/sh"};
+  if (words.empty() || !find_program(words[0])) {
+    words.insert(words.begin(), "/bin/sh");
+  }
+  return words;
 }
 
 std::unique_ptr<Seating> take_seat(const Request& request, const std::string& command) {

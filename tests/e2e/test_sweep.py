@@ -66,6 +66,12 @@ def test_a_job_starts_as_under_run_but_with_no_input(server):
     assert (report["jobs"][0]["gpus"], report["jobs"][0]["memory"]) == (["2", "5"], 8 * GIB)
 
 
+def test_jobs_that_run_together_get_different_ports_for_their_ranks(server):
+    sweep = Sweep(server, *["cd . && echo $MASTER_PORT >> started || torchrun x.py"] * 4)
+    sweep.report()
+    assert len(set(sweep.started())) == 4
+
+
 def test_statuses_peaks_and_causes(single):
     sweep = Sweep(
         single,
