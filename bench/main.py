@@ -7,6 +7,7 @@ from pathlib import Path
 import cap
 import diagnosis
 import launch
+import tuning
 import python_claim
 import sweeping
 import waiting
@@ -17,6 +18,7 @@ BENCHMARKS = {
     "waiting": waiting.measure,
     "cap": cap.measure,
     "python": python_claim.measure,
+    "tuning": tuning.measure,
     "explain": diagnosis.measure_explain,
     "doctor": diagnosis.measure_doctor,
     "sweep": sweeping.measure,

@@ -100,4 +100,6 @@ add_subdirectory(manual)
 add_subdirectory(startup)
 add_subdirectory(sweep)
 
+add_subdirectory(tune)
+
 install(TARGETS gpuseat RUNTIME DESTINATION bin)

@@ -14,6 +14,7 @@
 #include "prepare/preload.hpp"
 #include "prepare/reach.hpp"
 #include "ranks/prepare_ranks.hpp"
+#include "tune/tune.hpp"
 
 namespace gpuseat::cli {
 namespace {
@@ -60,10 +61,28 @@ Seating::Seating(const Request& request, Mode mode, const Occupant& occupant) {
     listener.notice = say;
   }
   seat(request, mode, occupant, listener);
+  tune(request, occupant, listener);
 }
 
 Seating::Seating(const Request& request, const ClaimListener& listener) {
-  seat(request, Mode::claim, {.process = getpid(), .is_library_user = true}, listener);
+  const Occupant occupant{.process = getpid(), .is_library_user = true};
+  seat(request, Mode::claim, occupant, listener);
+  tune(request, occupant, listener);
+}
+
+void Seating::tune(const Request& request, const Occupant& occupant,
+                   const ClaimListener& listener) {
+  if (!request.wants_tuning()) {
+    return;
+  }
+  tune_job({.request = request,
+            .probe = m_claim ? &*m_probe : nullptr,
+            .claim = claim(),
+            .rank = local_rank(),
+            .command = occupant.command,
+            .support_directory = occupant.is_library_user ? "" : find_preload().directory,
+            .listener = listener},
+           m_environment);
 }
 
 void Seating::seat(const Request& request, Mode mode, const Occupant& occupant,

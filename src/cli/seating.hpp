@@ -45,6 +45,7 @@ public:
 private:
   void seat(const Request& request, Mode mode, const Occupant& occupant,
             const ClaimListener& listener);
+  void tune(const Request& request, const Occupant& occupant, const ClaimListener& listener);
   void preview(const Request& request, const ClaimListener& listener);
   void take_seat(const Request& request, const Occupant& occupant, const ClaimListener& listener);
 

@@ -84,6 +84,16 @@ void apply_alloc(Request& request, const SettingValue& value) {
   request.alloc_is_flag = value.source == Source::flag;
 }
 
+void apply_precision(Request& request, const SettingValue& value) {
+  const std::string mode = lowercase(trim(value.text));
+  if (mode != "full" && mode != "tf32" && mode != "mixed") {
+    throw Error("'{}' is not a precision; choose full, tf32 or mixed", value.text);
+  }
+  request.precision = mode == "full"   ? Precision::full
+                      : mode == "tf32" ? Precision::tf32
+                                       : Precision::mixed;
+}
+
 template <Duration Request::*Field>
 void apply_duration(Request& request, const SettingValue& value) {
   request.*Field = parse_duration(value.text);
@@ -142,6 +152,15 @@ constexpr Setting k_settings[] = {
      apply_switch<&Request::or_cpu>},
     {"alloc", 0, "MODE", "growth", job,
      "Frameworks take memory as they need it (growth) or at the start (preallocate).", apply_alloc},
+    {"tune", 0, "", "false", job,
+     "Size thread pools and CPU affinity to the seat, and keep compiled code.",
+     apply_switch<&Request::tune>},
+    {"xla", 0, "", "false", job, "Compile TensorFlow's graphs with XLA.",
+     apply_switch<&Request::xla>},
+    {"precision", 0, "MODE", "", job, "Compute in full float32, tf32 or mixed precision.",
+     apply_precision},
+    {"deterministic", 0, "", "false", job, "Use only algorithms that repeat their results.",
+     apply_switch<&Request::deterministic>},
     {"per_rank", 0, "", "", job, "Under a launcher, show each rank only its own GPU.",
      [](Request& request, const SettingValue& value) {
        request.per_rank = parse_boolean(value.text);
