@@ -17,12 +17,12 @@ from typing import Any, Callable
 
 from cuda_client import MIB
 from fill import LOADERS
+from speed import Outcome, speed_rows
 
 HERE = Path(__file__).resolve().parent
 CAP_MIB = 4096
 SLICE = ["--memory", f"{CAP_MIB}M"]
-# Whether it passed (None for a figure that has no target), and what was seen.
-Outcome = tuple["bool | None", str]
+SIMULATED = "GPUSIM_STATE" in os.environ
 
 
 class Checks:
@@ -109,7 +109,11 @@ class Checks:
             times.append(time.perf_counter() - started)
         return None, f"{1000 * statistics.median(times):.1f} ms for 'gpuseat run true'"
 
-    def run(self, pythons: list[str], log_path: Path) -> bool:
+    def trained(self, flags: list[str], command: list[str]) -> Any:
+        with self.job(self.on_card + flags, command) as report:
+            return report
+
+    def seat_rows(self, pythons: dict[str, str]) -> dict[str, Callable[[], Outcome]]:
         checks: dict[str, Callable[[], Outcome]] = {
             "placement": self.placement,
             "overwritten mask": self.overwritten_mask,
@@ -118,15 +122,21 @@ class Checks:
             "cap, stream-ordered": partial(self.driver_cap, True),
             "launch time": self.launch_time,
         }
-        for name in LOADERS:
-            python = next((python for python in pythons if has_module(python, name)), None)
-            if python is None:
-                print(f"{name} is not installed, so it is not checked")
-                continue
+        for name, python in pythons.items():
             for mode in ("growth", "preallocate"):
                 checks[f"cap, {name}, {mode}"] = partial(self.framework_cap, python, name, mode)
+        return checks
 
-        all_passed = True
+    def run(self, pythons: dict[str, str], only: str | None, log_path: Path) -> bool:
+        checks = self.seat_rows(pythons) if only != "speed" else {}
+        if only is None and SIMULATED:
+            print("Speed is not measured on the simulator, unless you give --only speed")
+        elif only != "seats":
+            has_tensor_cores = self.card["mixed_dtype"] is not None
+            checks |= speed_rows(self.trained, pythons, has_tensor_cores, SIMULATED)
+
+        width = max(map(len, checks), default=0) + 2
+        all_passed = bool(checks)
         with log_path.open("w") as self.log:
             for what, check in checks.items():
                 try:
@@ -135,13 +145,24 @@ class Checks:
                     passed, seen = False, f"{error}; see {log_path}"
                 all_passed &= passed is not False
                 verdict = {True: "pass", False: "FAIL", None: ""}[passed]
-                print(f"{what:30}{verdict:6}{seen}", flush=True)
+                print(f"{what:{width}}{verdict:6}{seen}", flush=True)
         return all_passed
 
 
 def has_module(python: str, name: str) -> bool:
     find = f"import importlib.util as u, sys; sys.exit(u.find_spec({name!r}) is None)"
     return subprocess.run([python, "-c", find]).returncode == 0
+
+
+def find_frameworks(pythons: list[str]) -> dict[str, str]:
+    """The first interpreter that has each."""
+    found = {}
+    for name in LOADERS:
+        if python := next((python for python in pythons if has_module(python, name)), None):
+            found[name] = python
+        else:
+            print(f"{name} is not installed, so it is not checked")
+    return found
 
 
 def main() -> None:
@@ -151,18 +172,22 @@ def main() -> None:
     parser.add_argument(
         "--log", type=Path, default=Path("gpu-check.log"), help="the jobs' messages"
     )
+    parser.add_argument("--only", choices=("seats", "speed"), help="only these rows")
     arguments = parser.parse_args()
 
     # A user's habits would change what the checks ask for.
     for name in ("GPUS", "DEVICE", "MEMORY", "MODEL", "MIN_MEMORY", "MIN_CC", "MAX_GPUS_PER_USER"):
         os.environ[f"GPUSEAT_{name}"] = "none"
+    for name in ("TUNE", "XLA", "PRECISION", "DETERMINISTIC"):
+        os.environ[f"GPUSEAT_{name}"] = "none"
     try:
         checks = Checks(arguments.gpuseat)
     except subprocess.CalledProcessError as error:
         sys.exit(error.returncode)
-    kind = "simulated " if "GPUSIM_STATE" in os.environ else ""
+    kind = "simulated " if SIMULATED else ""
     print(f"Checking on a {kind}{checks.card['name']}")
-    sys.exit(0 if checks.run(arguments.python or [sys.executable], arguments.log) else 1)
+    pythons = find_frameworks(arguments.python or [sys.executable])
+    sys.exit(0 if checks.run(pythons, arguments.only, arguments.log) else 1)
 
 
 if __name__ == "__main__":

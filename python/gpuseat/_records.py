@@ -13,6 +13,7 @@ class Gpu(SimpleNamespace):
     uuid: str
     name: str | None
     compute_capability: str | None
+    mixed_dtype: str | None  # "bfloat16" or "float16"; None without tensor cores
     memory_total: int | None
 
 

@@ -19,6 +19,15 @@ if TYPE_CHECKING:
 
     Devices = Union[int, str, Sequence[Union[int, str]]]
 
+# Each tuning option that has anything to apply sets one of these.
+_TUNING_SIGNS = {
+    "GPUSEAT_CORE_SHARE",
+    "TF_XLA_FLAGS",
+    "GPUSEAT_FLOAT32_MATH",
+    "GPUSEAT_MIXED_DTYPE",
+    "GPUSEAT_REPEATABLE",
+}
+
 _current: Seat | None = None
 _claiming = _thread.allocate_lock()
 
@@ -60,8 +69,16 @@ class Seat:
         self._options = options
         self._blocks = 0
         self._change = EnvironmentChange()
+        changed = {name: value for name, value in self.env.items() if os.environ.get(name) != value}
         for name, value in self.env.items():
             self._change.set(name, value)
+        for name in answer["unset"]:
+            self._change.set(name, None)
+        self._tuning = None
+        if not _TUNING_SIGNS.isdisjoint(self.env):
+            from gpuseat._tuning import Tuning
+
+            self._tuning = Tuning(changed, answer["cpus"])
         self._limits = None
         if slices:
             from gpuseat._limits import FrameworkLimits
@@ -106,6 +123,8 @@ class Seat:
         _current = None
         self._holder.stop()
         self._change.undo()
+        if self._tuning is not None:
+            self._tuning.end()
         if self._limits is not None:
             self._limits.lift()
         return True
@@ -140,6 +159,10 @@ def claim(
     cpu: bool | None = None,
     or_cpu: bool | None = None,
     alloc: Literal["growth", "preallocate"] | None = None,
+    tune: bool | None = None,
+    xla: bool | None = None,
+    precision: Literal["full", "tf32", "mixed"] | None = None,
+    deterministic: bool | None = None,
     per_rank: bool | None = None,
     quiet: bool | None = None,
     prefer: Devices | None = None,

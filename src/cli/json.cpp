@@ -5,6 +5,8 @@
 #include "core/text.hpp"
 #include "ledger/codec.hpp"
 #include "prepare/frameworks.hpp"
+#include "tune/tensor_cores.hpp"
+#include "tune/variables.hpp"
 
 namespace gpuseat::cli {
 namespace {
@@ -44,6 +46,7 @@ Json device_json(const Device& device) {
       {"uuid", unless_empty(device.uuid)},
       {"name", unless_empty(device.name)},
       {"compute_capability", capability ? Json(format_compute_capability(*capability)) : Json()},
+      {"mixed_dtype", unless_empty(std::string(half_type(tensor_cores_of(device))))},
       {"memory_total", unless_empty(device.total)},
       {"shares_host_memory", device.shares_host_memory}};
 }
@@ -108,13 +111,13 @@ Json waiter_json(const Overview::Waiter& waiter) {
                                      {"stopped", waiter.stalled}});
 }
 
-}  // namespace
-
-std::string seating_json(Seating& seating) {
+Json seating_fields(Seating& seating) {
   const Claim* claim = seating.claim();
   Json json{{"env", Json::object()},
             {"gpus", Json::array()},
-            {"seat", id_json(claim != nullptr ? claim->seat.id : 0)}};
+            {"seat", id_json(claim != nullptr ? claim->seat.id : 0)},
+            {"unset", seating.environment().removals()},
+            {"cpus", unless_empty(seating.environment().cpus())}};
   for (const auto& [name, value] : seating.environment().variables()) {
     json["env"][name] = value;
   }
@@ -124,6 +127,32 @@ std::string seating_json(Seating& seating) {
     gpu["memory"] = unless_empty(slice);
     gpu["framework_memory"] = slice != 0 ? Json(framework_allowance(claim->seat, slice)) : Json();
     json["gpus"].push_back(std::move(gpu));
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string seating_json(Seating& seating) {
+  return as_line(seating_fields(seating));
+}
+
+std::string explained_seating_json(Seating& seating, const std::vector<Remark>& remarks) {
+  Json json = seating_fields(seating);
+  json["reasons"] = Json::object();
+  for (const auto& [name, value] : seating.environment().variables()) {
+    if (const Variable* variable = find_variable(name)) {
+      json["reasons"][name] = {{"reason", variable->reason},
+                               {"reader", variable->reader},
+                               {"option", unless_empty(variable->option)}};
+    }
+  }
+  json["remarks"] = Json::array();
+  for (const Remark& remark : remarks) {
+    json["remarks"].push_back({{"name", remark.name},
+                               {"value", remark.value},
+                               {"kind", remark.kind},
+                               {"message", remark.message}});
   }
   return as_line(json);
 }

@@ -79,6 +79,12 @@ Request Settings::request() const {
     }
     request.cpu = cpu.source > value_of(name).source;
   }
+  // A habit of TF32 has simply no effect on the CPU.
+  if (request.cpu && request.precision == Precision::tf32 &&
+      value_of("cpu").source == value_of("precision").source) {
+    throw RequestError("{} hides all GPUs, but {} asks for tf32, which only GPUs have; drop either",
+                       value_of("cpu").origin, value_of("precision").origin);
+  }
   return request;
 }
 

@@ -5,6 +5,7 @@
 #include "core/text.hpp"
 #include "ledger/codec.hpp"
 #include "prepare/frameworks.hpp"
+#include "tune/cpus.hpp"
 
 namespace gpuseat {
 namespace {
@@ -16,6 +17,33 @@ void show_devices(Environment& environment, std::string mask, std::string uuids)
 }
 
 }  // namespace
+
+void Environment::set(std::string name, std::string value) {
+  std::erase(m_removals, name);
+  for (auto& [known, known_value] : m_variables) {
+    if (known == name) {
+      known_value = std::move(value);
+      return;
+    }
+  }
+  m_variables.emplace_back(std::move(name), std::move(value));
+}
+
+void Environment::unset(const char* name) {
+  std::erase_if(m_variables, [name](const auto& variable) { return variable.first == name; });
+  if (environment_value(name) && std::ranges::count(m_removals, name) == 0) {
+    m_removals.emplace_back(name);
+  }
+}
+
+std::string_view Environment::value_of(const char* name) const {
+  for (const auto& [known, value] : m_variables) {
+    if (known == name) {
+      return value;
+    }
+  }
+  return std::ranges::count(m_removals, name) == 0 ? environment_text(name) : "";
+}
 
 void Environment::set_default(const char* name, std::string value) {
   if (!environment_value(name)) {
@@ -33,6 +61,12 @@ void Environment::put_first(const char* name, const std::string& place) {
 void Environment::apply() const {
   for (const auto& [name, value] : m_variables) {
     setenv(name.c_str(), value.c_str(), 1);
+  }
+  for (const std::string& name : m_removals) {
+    unsetenv(name.c_str());
+  }
+  if (!m_cpus.empty()) {
+    bind_to_cpus(m_cpus);
   }
 }
 

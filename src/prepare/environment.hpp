@@ -10,9 +10,16 @@ namespace gpuseat {
 // The variables that a job gets on top of those it inherits, in the order they were set.
 class Environment {
 public:
-  void set(std::string name, std::string value) {
-    m_variables.emplace_back(std::move(name), std::move(value));
-  }
+  // A variable that was left with the user's value, and what gpuseat would have given it.
+  struct Overruled {
+    std::string name;
+    std::string wanted;
+  };
+
+  void set(std::string name, std::string value);
+
+  // Keeps an inherited variable from the job.
+  void unset(const char* name);
 
   // Leaves a value that the user has set alone.
   void set_default(const char* name, std::string value);
@@ -20,13 +27,29 @@ public:
   // For a search path: `place`, then what is inherited.
   void put_first(const char* name, const std::string& place);
 
+  void bind(std::vector<unsigned> cpus) { m_cpus = std::move(cpus); }
+  void note_overruled(std::string name, std::string wanted) {
+    m_overruled.push_back({std::move(name), std::move(wanted)});
+  }
+
   // Makes it this process's own, just before exec.
   void apply() const;
 
   const std::vector<std::pair<std::string, std::string>>& variables() const { return m_variables; }
+  const std::vector<std::string>& removals() const { return m_removals; }
+  const std::vector<Overruled>& overruled() const { return m_overruled; }
+
+  // The job's affinity; empty if it keeps the inherited one.
+  const std::vector<unsigned>& cpus() const { return m_cpus; }
+
+  // What the job will find, set here or inherited; empty if nothing.
+  std::string_view value_of(const char* name) const;
 
 private:
   std::vector<std::pair<std::string, std::string>> m_variables;
+  std::vector<std::string> m_removals;
+  std::vector<Overruled> m_overruled;
+  std::vector<unsigned> m_cpus;
 };
 
 // Shows the job its devices and sets up the frameworks.

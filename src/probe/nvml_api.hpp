@@ -90,6 +90,7 @@ struct PciInfo {
   X(compute_instance, nvmlDeviceGetComputeInstanceId, Handle, unsigned*)                  \
   X(p2p_status, nvmlDeviceGetP2PStatus, Handle, Handle, int, int*)                        \
   X(common_ancestor, nvmlDeviceGetTopologyCommonAncestor, Handle, Handle, int*)           \
+  X(cpu_affinity, nvmlDeviceGetCpuAffinity, Handle, unsigned, unsigned long*)             \
   X(pci_info, nvmlDeviceGetPciInfo_v3, Handle, PciInfo*)                                  \
   X(nvlink_state, nvmlDeviceGetNvLinkState, Handle, unsigned, int*)                       \
   X(nvlink_remote, nvmlDeviceGetNvLinkRemotePciInfo_v2, Handle, unsigned, PciInfo*)

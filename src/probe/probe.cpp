@@ -222,6 +222,20 @@ bool Probe::learn_links(std::span<const DeviceId> ids) {
   return m_machine.links.size() > known;
 }
 
+std::vector<unsigned> Probe::near_cpus(DeviceId id) {
+  constexpr unsigned k_word_bits = 8 * sizeof(unsigned long);
+  std::array<unsigned long, 32> words{};
+  std::vector<unsigned> cpus;
+  if (m_nvml.cpu_affinity(m_handles[id].card, words.size(), words.data()) == k_success) {
+    for (unsigned cpu = 0; cpu < words.size() * k_word_bits; ++cpu) {
+      if ((words[cpu / k_word_bits] >> cpu % k_word_bits & 1) != 0) {
+        cpus.push_back(cpu);
+      }
+    }
+  }
+  return cpus;
+}
+
 void Probe::refresh() {
   for (Device& device : m_machine.devices) {
     device.known &= ~fact::k_changing;

@@ -19,6 +19,9 @@ public:
   bool learn(std::span<const DeviceId> ids, Facts facts);
   bool learn_links(std::span<const DeviceId> ids);
 
+  // The CPUs of the card's NUMA node, in rising order; none if the driver does not say.
+  std::vector<unsigned> near_cpus(DeviceId id);
+
   // Forgets what may have changed since it was read.
   void refresh();
 

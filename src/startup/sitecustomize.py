@@ -1,6 +1,8 @@
-"""Sizes TensorFlow and JAX to a seat's slice. `gpuseat run --memory` puts this on PYTHONPATH.
+"""Sizes TensorFlow and JAX to a seat's slice, and applies the tuning options that need Python.
 
-Left alone, TensorFlow keeps up to 1.8 GiB of the slice unused and JAX a quarter of it. The
+`gpuseat run` puts this on PYTHONPATH when it has either to do.
+
+Left alone, TensorFlow keeps up to 1.8 GiB of a slice unused and JAX a quarter of it. The
 variables that lift those limits would override a script's own limit, or make JAX fall back to the
 CPU, so the choice is made here, once the script has had its say.
 
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from typing import Any, Callable
 
 TENSORFLOW_RESERVE = "TF_DEVICE_MIN_SYS_MEMORY_IN_MB"
+NEED_CALLS = ("GPUSEAT_FLOAT32_MATH", "GPUSEAT_MIXED_DTYPE", "GPUSEAT_REPEATABLE")
+RANK_INDICES = ("LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_STEP_ID")
 
 
 def seat_value(name: str) -> "str | None":
@@ -63,6 +67,23 @@ def size_tensorflow(class_name: str) -> "Callable[[ModuleType], None]":
         owner.__init__ = initialise_sized
 
     return prepare
+
+
+def take_part_of_cores() -> None:
+    """For a rank that was started after gpuseat had gone. No thread pool exists yet."""
+    import subprocess
+
+    here = os.path.dirname(os.path.abspath(__file__))
+    program = os.path.join(os.path.dirname(here), "gpuseat-rank-cores")
+    try:
+        printed = os.fsdecode(subprocess.check_output([program], stdin=subprocess.DEVNULL))
+        answer = dict(assignment.split("=", 1) for assignment in printed.split("\0")[:-1])
+        cpus = answer.pop("cpus", "")
+        os.environ.update(answer)
+        if cpus:
+            os.sched_setaffinity(0, map(int, cpus.split(",")))
+    except (OSError, subprocess.CalledProcessError) as error:
+        sys.stderr.write(f"gpuseat: cannot give this rank its own part of the cores: {error}\n")
 
 
 class AfterImport:
@@ -119,4 +140,8 @@ sys.meta_path.insert(
         }
     ),
 )
+if any(map(os.environ.get, NEED_CALLS)):
+    sys.meta_path.insert(0, AfterImport(dict(__import__("_gpuseat_calls").AFTER_IMPORT)))
+if os.environ.get("GPUSEAT_CORE_SHARE") and any(map(os.environ.get, RANK_INDICES)):
+    take_part_of_cores()
 hand_over()

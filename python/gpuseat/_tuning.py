@@ -1,0 +1,102 @@
+"""Applies a claim's tuning options to the running process, which has missed the start-up hook."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import warnings
+
+from gpuseat import _framework_calls as calls
+from gpuseat._errors import SeatWarning
+from gpuseat._imports import ImportWatch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_NEED_CALLS = ("GPUSEAT_FLOAT32_MATH", "GPUSEAT_MIXED_DTYPE", "GPUSEAT_REPEATABLE")
+
+
+def _narrow_threads(cpus: set[int]) -> None:
+    """A thread that is bound elsewhere stays there."""
+    for thread in map(int, os.listdir("/proc/self/task")):
+        with contextlib.suppress(OSError):  # it has ended, or has none of them
+            os.sched_setaffinity(thread, cpus & os.sched_getaffinity(thread))
+
+
+def _widen_threads(bound: set[int], before: set[int]) -> None:
+    for thread in map(int, os.listdir("/proc/self/task")):
+        with contextlib.suppress(OSError):
+            if os.sched_getaffinity(thread) == bound:
+                os.sched_setaffinity(thread, before)
+
+
+def _too_late(framework: str, what: str, remedy: str = "before its first operation") -> None:
+    warnings.warn(
+        f"it is too late to set {framework}'s {what}; call claim() {remedy}",
+        SeatWarning,
+        stacklevel=1,
+    )
+
+
+class Tuning:
+    """Applies to each framework, whenever it is imported, until end()."""
+
+    def __init__(self, changed: dict[str, str], cpus: list[int] | None) -> None:
+        """`changed` has the variables that the claim gave another value."""
+        self._changed = changed
+        self._cpus = set(cpus or ())
+        self._cpus_before = os.sched_getaffinity(0)
+        if self._cpus:
+            _narrow_threads(self._cpus)
+        self._early = {name for name in calls.AFTER_IMPORT if sys.modules.get(name) is not None}
+        self._watch = ImportWatch(list(calls.AFTER_IMPORT), self._set_up)
+
+    def end(self) -> None:
+        """A framework keeps the settings that it has been given."""
+        self._watch.stop()
+        if self._cpus:
+            _widen_threads(self._cpus, self._cpus_before)
+
+    def _set_up(self, name: str) -> None:
+        module = sys.modules[name]
+        # Options that were only inherited must not undo what the script has set since.
+        if name not in self._early or not self._changed.keys().isdisjoint(_NEED_CALLS):
+            calls.AFTER_IMPORT[name](module)
+        catch_up = getattr(self, "_catch_up_" + name.rpartition(".")[2], None)
+        if name in self._early and catch_up is not None:
+            calls.guarded(catch_up)(module)
+
+    # Each of these does by calls what a framework would have read from variables at its import.
+
+    def _catch_up_tensorflow(self, tf: Any) -> None:
+        from gpuseat.tensorflow import is_initialized
+
+        flags = self._changed.get("TF_XLA_FLAGS", "").split()
+        if "--tf_xla_auto_jit=2" in flags:
+            tf.config.optimizer.set_jit("autoclustering")
+        if "--tf_xla_cpu_global_jit" in flags:
+            _too_late("TensorFlow", "XLA flags for the CPU", "before importing it")
+        if self._changed.get("TF_DETERMINISTIC_OPS") == "1":
+            tf.config.experimental.enable_op_determinism()
+        if "TF_NUM_INTRAOP_THREADS" in self._changed and is_initialized():
+            _too_late("TensorFlow", "thread pools")
+
+    def _catch_up_policy(self, policy: Any) -> None:
+        if "GPUSEAT_MIXED_DTYPE" in self._changed:
+            policy.set_global_policy(calls.mixed_policy("get_scaled_loss()"))
+
+    def _catch_up_torch(self, torch: Any) -> None:
+        if "OMP_NUM_THREADS" in self._changed and not os.environ.get("MKL_NUM_THREADS"):
+            torch.set_num_threads(int(self._changed["OMP_NUM_THREADS"]))
+
+    def _catch_up_jax(self, jax: Any) -> None:
+        from gpuseat.jax import is_initialized
+
+        for name in ("JAX_DEFAULT_MATMUL_PRECISION", "JAX_COMPILATION_CACHE_DIR"):
+            if name in self._changed:
+                jax.config.update(name.lower(), self._changed[name])
+        for name, what in (("PJRT_NPROC", "thread pools"), ("XLA_FLAGS", "XLA flags")):
+            if name in self._changed and is_initialized():
+                _too_late("JAX", what)

@@ -1,0 +1,59 @@
+#include "tune/launcher.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "core/process_tree.hpp"
+#include "core/system.hpp"
+#include "core/text.hpp"
+
+namespace gpuseat {
+namespace {
+
+std::string first_environment(pid_t process) {
+  return read_file(fmt::format("/proc/{}/environ", process), 4 * k_mib).value_or("");
+}
+
+std::optional<std::string_view> value_in(std::string_view environment, std::string_view name) {
+  for (const std::string_view assignment : split(environment, '\0')) {
+    if (assignment.starts_with(name) && assignment.substr(name.size()).starts_with('=')) {
+      return assignment.substr(name.size() + 1);
+    }
+  }
+  return std::nullopt;
+}
+
+bool is_this_rank(pid_t process) {
+  constexpr const char* k_identity[] = {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK",
+                                        "MPI_LOCALRANKID", "SLURM_LOCALID", "SLURM_STEP_ID"};
+  const std::string environment = first_environment(process);
+  return std::ranges::all_of(k_identity, [&](const char* name) {
+    return value_in(environment, name) == environment_value(name);
+  });
+}
+
+}  // namespace
+
+bool is_launcher(std::string_view program) {
+  constexpr std::string_view k_names[] = {"mpirun", "mpiexec",  "orterun",   "prterun",
+                                          "srun",   "torchrun", "horovodrun"};
+  // Debian has mpirun.openmpi and mpiexec.hydra.
+  return std::ranges::count(k_names, split(split(program, '/').back(), '.')[0]) > 0;
+}
+
+pid_t find_launcher() {
+  pid_t process = getppid();
+  while (process > 1 && is_this_rank(process)) {
+    process = parent_of(process).value_or(0);
+  }
+  return process;
+}
+
+bool was_started_without(pid_t process, std::string_view variable) {
+  const std::string environment = first_environment(process);
+  return !environment.empty() && !value_in(environment, variable);
+}
+
+}  // namespace gpuseat
