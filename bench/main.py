@@ -7,9 +7,9 @@ from pathlib import Path
 import cap
 import diagnosis
 import launch
-import tuning
 import python_claim
 import sweeping
+import tuning
 import waiting
 from machine import Machine
 

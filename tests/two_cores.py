@@ -1,6 +1,8 @@
 """Runs tuning tests on two cores of any host, one in each half of its CPUs."""
 
+import json
 import os
+import sys
 from pathlib import Path
 
 from lab import cards
@@ -20,3 +22,18 @@ def pick_two_cores():
 FIRST, SECOND = BOTH = pick_two_cores()
 ON_BOTH = ("taskset", "-c", f"{FIRST},{SECOND}")
 TWO_NODES = cards(numa=0) + cards(numa=1)
+REPORT = """import json, os
+rank = os.environ.get("LOCAL_RANK") or os.environ.get("OMPI_COMM_WORLD_LOCAL_RANK", 0)
+threads = int(os.environ.get("OMP_NUM_THREADS", 0))
+os.write(1, json.dumps([int(rank), threads, *sorted(os.sched_getaffinity(0))]).encode() + b"\\n")
+"""
+PYTHON = (sys.executable, "-c", REPORT)
+WITHOUT_HOOK = (sys.executable, "-I", "-c", REPORT)
+TUNE = ("gpuseat", "run", "--tune")
+
+
+def seen(lab, *command, **options):
+    """For each rank: its threads, then its CPUs."""
+    result = lab.call(*ON_BOTH, *command, **options)
+    assert result.returncode == 0 and "gpuseat:" not in result.stderr, result.stderr
+    return [tuple(row[1:]) for row in sorted(map(json.loads, result.stdout.splitlines()))]

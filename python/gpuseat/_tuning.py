@@ -5,10 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-import warnings
 
 from gpuseat import _framework_calls as calls
-from gpuseat._errors import SeatWarning
 from gpuseat._imports import ImportWatch
 
 TYPE_CHECKING = False
@@ -30,14 +28,6 @@ def _widen_threads(bound: set[int], before: set[int]) -> None:
         with contextlib.suppress(OSError):
             if os.sched_getaffinity(thread) == bound:
                 os.sched_setaffinity(thread, before)
-
-
-def _too_late(framework: str, what: str, remedy: str = "before its first operation") -> None:
-    warnings.warn(
-        f"it is too late to set {framework}'s {what}; call claim() {remedy}",
-        SeatWarning,
-        stacklevel=1,
-    )
 
 
 class Tuning:
@@ -68,20 +58,14 @@ class Tuning:
         if name in self._early and catch_up is not None:
             calls.guarded(catch_up)(module)
 
-    # Each of these does by calls what a framework would have read from variables at its import.
+    # Each of these does by calls what a framework may have read from variables at its import.
+    # It reads the others when it starts, and claim() refuses to come after that.
 
     def _catch_up_tensorflow(self, tf: Any) -> None:
-        from gpuseat.tensorflow import is_initialized
-
-        flags = self._changed.get("TF_XLA_FLAGS", "").split()
-        if "--tf_xla_auto_jit=2" in flags:
+        if "--tf_xla_auto_jit=2" in self._changed.get("TF_XLA_FLAGS", "").split():
             tf.config.optimizer.set_jit("autoclustering")
-        if "--tf_xla_cpu_global_jit" in flags:
-            _too_late("TensorFlow", "XLA flags for the CPU", "before importing it")
         if self._changed.get("TF_DETERMINISTIC_OPS") == "1":
             tf.config.experimental.enable_op_determinism()
-        if "TF_NUM_INTRAOP_THREADS" in self._changed and is_initialized():
-            _too_late("TensorFlow", "thread pools")
 
     def _catch_up_policy(self, policy: Any) -> None:
         if "GPUSEAT_MIXED_DTYPE" in self._changed:
@@ -92,11 +76,6 @@ class Tuning:
             torch.set_num_threads(int(self._changed["OMP_NUM_THREADS"]))
 
     def _catch_up_jax(self, jax: Any) -> None:
-        from gpuseat.jax import is_initialized
-
         for name in ("JAX_DEFAULT_MATMUL_PRECISION", "JAX_COMPILATION_CACHE_DIR"):
             if name in self._changed:
                 jax.config.update(name.lower(), self._changed[name])
-        for name, what in (("PJRT_NPROC", "thread pools"), ("XLA_FLAGS", "XLA flags")):
-            if name in self._changed and is_initialized():
-                _too_late("JAX", what)

@@ -8,6 +8,7 @@
 #include "core/process_tree.hpp"
 #include "core/system.hpp"
 #include "core/text.hpp"
+#include "probe/launchers.hpp"
 
 namespace gpuseat {
 namespace {
@@ -26,11 +27,12 @@ std::optional<std::string_view> value_in(std::string_view environment, std::stri
 }
 
 bool is_this_rank(pid_t process) {
-  constexpr const char* k_identity[] = {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK",
-                                        "MPI_LOCALRANKID", "SLURM_LOCALID", "SLURM_STEP_ID"};
   const std::string environment = first_environment(process);
-  return std::ranges::all_of(k_identity, [&](const char* name) {
-    return value_in(environment, name) == environment_value(name);
+  const auto is_same = [&](const char* name) {
+    return name == nullptr || value_in(environment, name) == environment_value(name);
+  };
+  return std::ranges::all_of(k_launchers, [&](const Launcher& launcher) {
+    return is_same(launcher.index) && is_same(launcher.sign);
   });
 }
 

@@ -106,8 +106,10 @@ CoreShare share_of_seat(const TuningContext& context, const std::optional<CoreSh
   for (const CardUse& use : own) {
     gpus += use.fraction;
   }
-  // Ranks that each see other cards have claimed one by one; the job has a seat for each.
-  if (context.rank && !seat.is_slice() && own.size() < context.rank->count) {
+  // Where ranks claim one by one, the job has a seat like this for each. Only a slice that they
+  // have claimed together has fewer cards than ranks otherwise.
+  const bool may_be_joint = context.command != nullptr || context.request.per_rank.has_value();
+  if (context.rank && own.size() < context.rank->count && !(seat.is_slice() && may_be_joint)) {
     gpus *= context.rank->count;
   }
   return {.threads = threads_for(std::min(usable, per_gpu * gpus)),

@@ -16,9 +16,6 @@ constexpr Variable k_variables[] = {
     {"XLA_PYTHON_CLIENT_PREALLOCATE", "--alloc", "JAX",
      "Takes memory as it is needed (false), or at the start (true)."},
     {"JAX_PLATFORMS", "--cpu", "JAX", "Keeps the hidden GPUs from being reported as an error."},
-    {"MASTER_PORT", "", "PyTorch", "A free port, so that two distributed jobs do not collide."},
-    {"PET_MASTER_PORT", "", "torchrun",
-     "A free port, so that two distributed jobs do not collide."},
 
     {"OMP_NUM_THREADS", "--tune", "PyTorch, OpenMP, MKL and OpenBLAS",
      "One thread for each core of this seat's share."},

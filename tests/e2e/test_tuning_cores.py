@@ -4,30 +4,9 @@ import json
 import shlex
 import sys
 
-import pytest
-from lab import cards, framework_python, require_root
+from lab import cards, require_root
 from python_jobs import run_script
-from two_cores import BOTH, FIRST, ON_BOTH, SECOND, TWO_NODES
-
-REPORT = """import json, os
-rank = os.environ.get("LOCAL_RANK") or os.environ.get("OMPI_COMM_WORLD_LOCAL_RANK", 0)
-threads = int(os.environ.get("OMP_NUM_THREADS", 0))
-os.write(1, json.dumps([int(rank), threads, *sorted(os.sched_getaffinity(0))]).encode() + b"\\n")
-"""
-PYTHON = (sys.executable, "-c", REPORT)
-WITHOUT_HOOK = (sys.executable, "-I", "-c", REPORT)
-TUNE = ("gpuseat", "run", "--tune")
-MPIRUN = (
-    *("mpirun", "--allow-run-as-root", "--oversubscribe"),
-    *("--mca", "oob_tcp_if_include", "lo", "--mca", "btl", "self"),
-)
-
-
-def seen(lab, *command, **options):
-    """For each rank: its threads, then its CPUs."""
-    result = lab.call(*ON_BOTH, *command, **options)
-    assert result.returncode == 0 and "gpuseat:" not in result.stderr, result.stderr
-    return [tuple(row[1:]) for row in sorted(map(json.loads, result.stdout.splitlines()))]
+from two_cores import BOTH, FIRST, ON_BOTH, PYTHON, SECOND, TUNE, TWO_NODES, WITHOUT_HOOK, seen
 
 
 def as_ranks(count, *command):
@@ -118,29 +97,14 @@ def test_a_rank_that_runs_gpuseat_takes_its_part(single):
     assert seen(single, *bound) == [(1, SECOND)] * 2
 
 
-def test_open_mpi_starts_and_its_binding_is_only_narrowed(make_lab):
-    lab, job = make_lab(TWO_NODES), (*TUNE, "-d", "1,0")
-    unbound, bound = ((*MPIRUN, "-np", "2", "--bind-to", way) for way in ("none", "hwthread"))
-    assert seen(lab, *job, *unbound, *PYTHON) == [(1, SECOND), (1, FIRST)]
-    assert [row[0] for row in seen(lab, *job, *unbound, *WITHOUT_HOOK)] == [1, 1]
-    own_binding = [(1, *row[1:]) for row in seen(lab, *bound, *PYTHON)]
-    assert seen(lab, *job, *bound, *PYTHON) == own_binding
-    assert seen(lab, *bound, *TUNE, "--cpu", *PYTHON) == own_binding
-    # Bound to the one core near its card, mpirun still has a slot for each of the host's.
-    within_slots = [word for word in unbound if word != "--oversubscribe"]
-    assert len(seen(lab, *TUNE, "-d", "1", *within_slots, *PYTHON)) == 2
-
-
-@pytest.mark.framework
-def test_torchruns_ranks_really_have_their_part(make_lab):
-    lab = make_lab(TWO_NODES, "no-cuda")
-    script = lab.directory / "rank.py"
-    counted = REPORT.replace('int(os.environ.get("OMP_NUM_THREADS", 0))', "torch.get_num_threads()")
-    script.write_text("import torch\n" + counted)
-    torchrun = (framework_python("torch").with_name("torchrun"), "--standalone")
-    local = ("--local-addr", "127.0.0.1", "--nproc-per-node", "2")
-    ranks = seen(lab, *TUNE, "-d", "1,0", *torchrun, *local, script, timeout=200)
-    assert ranks == [(1, SECOND), (1, FIRST)]
+def test_torchruns_own_thread_count_is_not_taken_for_the_users(single):
+    rank = ("env", "TORCHELASTIC_RUN_ID=none", "LOCAL_RANK=0", "LOCAL_WORLD_SIZE=2")
+    command = (*rank, "OMP_NUM_THREADS=1", "gpuseat", "env", "--cpu", "--tune", "--json")
+    for launchers_value in (None, 1):
+        script = ("sh", "-c", '"$@"; true', "sh", *command)
+        printed = single.call(*script, env={"OMP_NUM_THREADS": launchers_value}).stdout
+        own = json.loads(printed)["env"]["GPUSEAT_OWN_VARIABLES"]
+        assert ("OMP_NUM_THREADS" in own) == (launchers_value is None)
 
 
 def test_claim_binds_every_thread_and_release_undoes_it(make_lab):

@@ -138,6 +138,17 @@ def test_claim_tunes_a_tensorflow_that_is_already_imported(lab):
     run_script(lab, script, "tensorflow", under=ON_BOTH)
 
 
+@pytest.mark.full
+def test_claim_turns_xla_on_for_the_cpu_and_set_jit_does_not_turn_it_off(lab):
+    script = """
+    import tensorflow, tuned
+    gpuseat.claim(cpu=True, xla=True)
+    tensorflow.config.optimizer.set_jit(False)
+    assert tuned.has_xla_cluster()
+    """
+    run_script(lab, script, "tensorflow")
+
+
 def compiled_deterministically(dump):
     assert any(dump.iterdir())
     options = (file.read_text() for file in dump.glob("*.debug_options"))
@@ -167,7 +178,7 @@ def test_jax_stays_deterministic_when_the_script_assigns_xla_flags(lab):
 
 
 @pytest.mark.full
-def test_claim_tunes_a_jax_that_is_already_imported_or_says_that_it_cannot(lab, make_lab):
+def test_claim_tunes_a_jax_that_is_already_imported(lab):
     dump = lab.directory / "dump"
     script = """
     import jax, tuned
@@ -177,12 +188,6 @@ def test_claim_tunes_a_jax_that_is_already_imported_or_says_that_it_cannot(lab, 
     """
     run_script(lab, script, "jax", under=ON_BOTH, env={"XLA_FLAGS": f"--xla_dump_to={dump}"})
     assert compiled_deterministically(dump)
-    too_late = """
-    import tuned; tuned.jax_state()
-    with warns("too late", "thread pools"): gpuseat.claim(cpu=True, tune=True)
-    """
-    # With a driver, CUDA would have started by then, and claim() would raise.
-    run_script(make_lab("laptop", "no-driver"), too_late, "jax", env={"LD_LIBRARY_PATH": None})
 
 
 @pytest.mark.full
