@@ -138,17 +138,14 @@ bool skip_word(char* const*& rest, std::string_view choices) {
 }
 
 void take_out_detach(Command& command) {
-  std::erase_if(command.options, [&](Option& option) {
-    if (option.name == "--detach" || option.name == "-d") {
-      command.detaches = !is_among(lowercase(option.value), "0 f false");
-      return true;
-    }
+  for (Option& option : command.options) {
+    option.name = option.name == "--detach" ? "-d" : option.name;
     if (!option.name.starts_with("--") && std::erase(option.name, 'd') > 0) {
-      command.detaches = true;
+      command.detaches = !is_among(lowercase(option.value), "0 f false");
       option.words = {option.name};
     }
-    return option.name == "-";
-  });
+  }
+  std::erase_if(command.options, [](const Option& option) { return option.name == "-"; });
 }
 
 // The fields of a line of CSV, with their quotes.
