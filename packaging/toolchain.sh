@@ -39,7 +39,9 @@ install_toolchain() {
 
 cmp -s "$toolchain/installed.txt" <<<"${toolchain_packages[*]}" || install_toolchain
 
-unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH LIBRARY_PATH PKG_CONFIG_PATH
+unset CFLAGS CPPFLAGS LDFLAGS CPATH LIBRARY_PATH PKG_CONFIG_PATH
+# The sysroot's headers are those of Linux 4.18. A kernel that lacks this call just refuses it.
+export CXXFLAGS=-DSYS_close_range=436
 export CC=$toolchain/bin/$architecture-conda-linux-gnu-gcc
 export CXX=$toolchain/bin/$architecture-conda-linux-gnu-g++
 export CMAKE_PREFIX_PATH=$toolchain PKG_CONFIG_LIBDIR=$toolchain/lib/pkgconfig

@@ -1,6 +1,7 @@
 """What scripts/release has made, each put somewhere else and used. That script runs these."""
 
 import os
+import select
 import shutil
 import stat
 import subprocess
@@ -143,6 +144,17 @@ def test_the_other_programs_work_on_glibc_2_28(tarball, lab, fill):
     assert "Test Card" in lab.call(*gpuseat, "status").stdout
     result = lab.call(*gpuseat, "run", "/opt/bin/gpuseat-container", "--print", "docker", "run")
     assert "--gpus device=GPU-" in result.stdout, result.stderr
+
+
+def test_it_uses_system_calls_that_the_old_headers_lack(tarball, lab):
+    reader, writer = os.pipe()
+    hold = [tarball / "bin" / "gpuseat", "hold", "--owner", str(os.getpid())]
+    holder = lab.spawn(*hold, pass_fds=[writer], start_new_session=False)
+    os.close(writer)
+    try:
+        assert holder.line() and select.select([reader], [], [], 0)[0], "close_range has closed it"
+    finally:
+        os.close(reader)
 
 
 def test_the_wheel_has_the_python_package(wheel, lab):
