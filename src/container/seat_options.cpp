@@ -1,5 +1,7 @@
 #include "container/seat_options.hpp"
 
+#include <unistd.h>
+
 #include "container/inside.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
@@ -7,6 +9,7 @@
 #include "ledger/ledger.hpp"
 #include "ledger/seat_mask.hpp"
 #include "prepare/preload.hpp"
+#include "tune/variables.hpp"
 
 namespace gpuseat::container {
 namespace {
@@ -100,14 +103,20 @@ Variables seat_variables(const Command& command, const Grant& grant) {
   return variables;
 }
 
+// Not a directory's name, which would be the host's.
+bool goes_along(std::string_view name) {
+  const Variable* known = find_variable(name);
+  return (known != nullptr && !known->option.empty() && !name.ends_with("_DIR")) ||
+         name == "GPUSEAT_OWN_VARIABLES" || name == "GPUSEAT_TENSORFLOW_RESERVE_MIB" ||
+         name == "GPUSEAT_JAX_FRACTION" || name == layout::k_own_card_variable;
+}
+
 // What run has set for the frameworks. The command's own options come later, and so win.
 Variables framework_variables() {
   Variables variables;
-  for (const char* name :
-       {"TF_FORCE_GPU_ALLOW_GROWTH", "XLA_PYTHON_CLIENT_PREALLOCATE", "JAX_PLATFORMS",
-        "GPUSEAT_TENSORFLOW_RESERVE_MIB", "GPUSEAT_JAX_FRACTION", layout::k_own_card_variable}) {
-    if (const auto value = environment_value(name)) {
-      variables.emplace_back(name, *value);
+  for (char** assignment = environ; *assignment != nullptr; ++assignment) {
+    if (const std::string name(split(*assignment, '=')[0]); goes_along(name)) {
+      variables.emplace_back(name, environment_text(name.c_str()));
     }
   }
   return variables;

@@ -114,12 +114,13 @@ def test_the_commands_own_choice_of_gpus_is_replaced_and_the_rest_is_kept(host):
 
 def test_the_frameworks_variables_go_along_unless_the_command_sets_them(host):
     own = "docker run -e TF_FORCE_GPU_ALLOW_GROWTH=mine IMAGE"
-    env = specification(host, "--alloc preallocate", own, env={"SECRET": "x"}).env
+    env = specification(host, "--alloc preallocate --tune --xla", own, env={"SECRET": "x"}).env
     assert (env["XLA_PYTHON_CLIENT_PREALLOCATE"], env["TF_FORCE_GPU_ALLOW_GROWTH"]) == (
         "true",
         "mine",
     )
-    assert "SECRET" not in env
+    assert "OMP_NUM_THREADS" in env and "auto_jit" in env["TF_XLA_FLAGS"]
+    assert "SECRET" not in env and "JAX_COMPILATION_CACHE_DIR" not in env
 
 
 def test_a_narrowed_mask_is_not_widened(host):
