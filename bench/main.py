@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import batch_search
 import cap
 import diagnosis
 import launch
@@ -17,6 +18,7 @@ BENCHMARKS = {
     "launch": launch.measure,
     "waiting": waiting.measure,
     "cap": cap.measure,
+    "batch": batch_search.measure,
     "python": python_claim.measure,
     "tuning": tuning.measure,
     "explain": diagnosis.measure_explain,

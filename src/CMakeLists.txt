@@ -12,6 +12,7 @@ add_library(gpuseat_core STATIC
   claim/wait_report.cpp
   claim/waiter.cpp
   cli/arguments.cpp
+  cli/batch.cpp
   cli/command.cpp
   cli/completion.cpp
   cli/config.cpp
@@ -95,6 +96,7 @@ else()
 endif()
 
 add_subdirectory(api)
+add_subdirectory(batch)
 add_subdirectory(diagnose)
 add_subdirectory(manual)
 add_subdirectory(startup)

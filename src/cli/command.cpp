@@ -7,6 +7,7 @@ namespace {
 constexpr const Command* k_commands[] = {
     // clang-format off
     &k_run_command,
+    &k_batch_command,
     &k_env_command,
     &k_hold_command,
     &k_sweep_command,
@@ -15,6 +16,7 @@ constexpr const Command* k_commands[] = {
     &k_status_command,
     &k_explain_command,
     &k_doctor_command,
+    &k_batch_search_command,
     &k_config_command,
     &k_completion_command,
     // clang-format on

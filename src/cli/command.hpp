@@ -57,6 +57,7 @@ std::span<const Command* const> commands();
 
 // Each is defined in its own file.
 extern const Command k_run_command;
+extern const Command k_batch_command;
 extern const Command k_env_command;
 extern const Command k_hold_command;
 extern const Command k_sweep_command;
@@ -65,6 +66,7 @@ extern const Command k_kernel_start_command;
 extern const Command k_status_command;
 extern const Command k_explain_command;
 extern const Command k_doctor_command;
+extern const Command k_batch_search_command;
 extern const Command k_config_command;
 extern const Command k_completion_command;
 
