@@ -9,6 +9,7 @@ those up, and `gpuseat.compat` has drop-in replacements for widely copied helper
 
 from __future__ import annotations
 
+from gpuseat._batch import BatchSizeError, find_batch_size
 from gpuseat._diagnosis import Diagnosis, Finding, Note, doctor, explain
 from gpuseat._errors import (
     AlreadySeatedError,
@@ -41,6 +42,7 @@ del TYPE_CHECKING
 
 __all__ = [
     "AlreadySeatedError",
+    "BatchSizeError",
     "Diagnosis",
     "Error",
     "Finding",
@@ -61,6 +63,7 @@ __all__ = [
     "current_seat",
     "doctor",
     "explain",
+    "find_batch_size",
     "release",
     "status",
 ]

@@ -83,6 +83,10 @@ struct UsageWords {
 
   static constexpr size_t k_slots_used = 0;  // none beyond this many was ever taken
   static constexpr size_t k_refusals = 1;
+  // A denial is a request that a cap or the card turned down, here or in a nested seat.
+  static constexpr size_t k_denials = 2;
+  static constexpr size_t k_standing_denials = 3;  // processes that have got nothing since theirs
+  static constexpr size_t k_denied_bytes = 4;      // of the latest
   constexpr size_t peak(size_t entry) const { return 8 + entry; }
   constexpr size_t last_active(size_t entry) const { return 8 + entries + entry; }
   constexpr size_t use(size_t slot, size_t entry) const { return 8 + (2 + slot) * entries + entry; }

@@ -66,4 +66,16 @@ void read_usage(const File& file, Seat& seat) {
   }
 }
 
+Denials read_denials(const File& file) {
+  using Words = layout::UsageWords;
+  layout::Header header{};
+  uint64_t words[Words::k_denied_bytes + 1];
+  if (pread(file.get(), &header, sizeof header, 0) != sizeof header || header.slot_count == 0 ||
+      pread(file.get(), words, sizeof words, header.usage_offset) != sizeof words) {
+    return {};
+  }
+  return {words[Words::k_denials], words[Words::k_standing_denials] != 0,
+          words[Words::k_denied_bytes]};
+}
+
 }  // namespace gpuseat

@@ -12,4 +12,13 @@ std::vector<pid_t> read_holders(const File& file);
 // What the shim has counted, less the processes that have ended.
 void read_usage(const File& file, Seat& seat);
 
+// The requests for memory that a cap or the card turned down.
+struct Denials {
+  uint64_t count = 0;
+  bool standing = false;  // some process has got no memory since its last one
+  Bytes latest = 0;
+};
+
+Denials read_denials(const File& file);
+
 }  // namespace gpuseat

@@ -55,6 +55,7 @@ Reservation Books::reserve(Ordinal device, Bytes bytes) {
     granted = meter.try_add(device, bytes);
   }
   if (!granted) {
+    meter.record_denial(bytes);
     meter.report_refusal(device, bytes);
   }
   return {granted ? &meter : nullptr, device, bytes};

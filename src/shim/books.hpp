@@ -33,7 +33,7 @@ struct Books {
   template <typename Add>
   Status add_to_graph(Graph graph, Ordinal device, Bytes bytes, const Address* address, Add add) {
     Reservation reservation = reserve(device, graphs.growth(graph, device, bytes));
-    const Status status = reservation ? add() : k_out_of_memory;
+    const Status status = reservation.spend(add);
     if (status == k_success) {
       graphs.record_allocation(graph, device, bytes, *address, reservation);
     }

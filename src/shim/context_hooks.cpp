@@ -15,7 +15,7 @@ Status count_context(Books& open, const Context* handle, Ordinal device, bool pr
                      Start start) {
   const Bytes bytes = open.meter.context_bytes();
   Reservation reservation = open.reserve(device, bytes);
-  const Status status = reservation ? start() : k_out_of_memory;
+  const Status status = reservation.spend(start);
   if (status == k_success) {
     open.contexts.add(*handle, device, primary);
     reservation.settle(static_cast<int64_t>(bytes));

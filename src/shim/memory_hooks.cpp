@@ -17,10 +17,7 @@ Status count_memory(const Address* address, const Bytes& bytes, Allocate allocat
   }
   const CurrentContext context = open->contexts.current(open->meter);
   Reservation reservation = open->reserve(context.device, round_up(bytes, k_page_bytes));
-  if (!reservation) {
-    return k_out_of_memory;
-  }
-  const Status status = allocate();
+  const Status status = reservation.spend(allocate);
   if (status == k_success && bytes != 0) {
     const Allocation allocation{round_up(bytes, k_page_bytes), context.handle, nullptr,
                                 context.device};
@@ -76,7 +73,7 @@ Status count_array(const Array* array, const ArrayShape3d* shape, unsigned level
   const CurrentContext context = open->contexts.current(open->meter);
   const Allocation allocation{array_bytes(*shape, levels), context.handle, nullptr, context.device};
   Reservation reservation = open->reserve(context.device, allocation.bytes);
-  const Status status = reservation ? create() : k_out_of_memory;
+  const Status status = reservation.spend(create);
   if (status == k_success) {
     reservation.settle(static_cast<int64_t>(open->arrays.add(key_of(*array), allocation, false)));
   }
@@ -151,7 +148,7 @@ Status cuMemCreate(PhysicalHandle* handle, size_t size, const PhysicalProperties
   const Bytes bytes = round_up(size, k_page_bytes);
   Reservation reservation = open->reserve(device, bytes);
   const Status status =
-      reservation ? driver::cuMemCreate(handle, size, properties, flags) : k_out_of_memory;
+      reservation.spend([&] { return driver::cuMemCreate(handle, size, properties, flags); });
   if (status == k_success) {
     reservation.settle(static_cast<int64_t>(bytes));
     open->physical.record(*handle, device, bytes);

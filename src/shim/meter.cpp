@@ -117,6 +117,21 @@ void Meter::report_refusal(Ordinal device, Bytes bytes) {
           mebibytes(round_up(enough, 1 << 30)) >> 10);
 }
 
+void Meter::record_denial(Bytes bytes) {
+  for (int i = 0; i < m_count; ++i) {
+    m_accounts[i].record_denial(bytes);
+  }
+  set_denied(true);
+}
+
+void Meter::set_denied(bool denied) {
+  if (__atomic_exchange_n(&m_denied, denied, __ATOMIC_RELAXED) != denied) {
+    for (int i = 0; i < m_count; ++i) {
+      m_accounts[i].add_standing_denials(denied ? 1 : -1);
+    }
+  }
+}
+
 Bytes Meter::cap(Ordinal device) {
   Bytes least = 0;
   for_each_account(device, [&](SeatAccount& account, int entry) {

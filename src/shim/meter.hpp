@@ -46,6 +46,14 @@ public:
   void record_activity(Ordinal device);
   void report_refusal(Ordinal device, Bytes bytes);
 
+  // A denial, by a cap or by the card, stands until this process is next granted memory.
+  void record_denial(Bytes bytes);
+  void record_grant() {
+    if (__atomic_load_n(&m_denied, __ATOMIC_RELAXED)) {
+      set_denied(false);
+    }
+  }
+
   Bytes cap(Ordinal device);   // 0 if there is none
   Bytes room(Ordinal device);  // what a cap leaves
 
@@ -59,9 +67,11 @@ private:
   template <typename Visit>
   void for_each_account(Ordinal device, Visit visit);
   bool identify(Ordinal device);
+  void set_denied(bool denied);
 
   SeatAccount m_accounts[k_deepest_nesting];
   int m_count;
+  bool m_denied = false;
   Device m_devices[k_most_devices]{};
 };
 
@@ -79,12 +89,24 @@ public:
     }
   }
 
-  explicit operator bool() const { return m_meter != nullptr; }
+  // Runs `allocate`, the driver's call, unless this is a refusal.
+  template <typename Allocate>
+  Status spend(Allocate allocate) {
+    if (m_meter == nullptr) {
+      return k_out_of_memory;
+    }
+    const Status status = allocate();
+    if (status == k_out_of_memory) {
+      m_meter->record_denial(m_bytes);
+    }
+    return status;
+  }
 
   // Replaces it by what the allocation really changed.
   void settle(int64_t change) {
     m_meter->add(m_device, change - m_bytes);
     m_bytes = 0;
+    m_meter->record_grant();
     if (change > 0) {
       m_meter->record_peak(m_device);
     }

@@ -28,6 +28,9 @@ public:
   // True for the job's first.
   bool record_refusal();
 
+  void record_denial(Bytes bytes);
+  void add_standing_denials(int64_t change);
+
 private:
   bool take_slot();
   Bytes sum(int entry) const;

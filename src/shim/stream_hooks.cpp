@@ -56,7 +56,7 @@ Status count_pooled(const Address* address, Bytes bytes, Pool handle, Stream str
     return status;
   }
   Reservation reservation = reserve_growth(*open, pool->device, bytes, stream);
-  const Status status = reservation ? allocate() : k_out_of_memory;
+  const Status status = reservation.spend(allocate);
   if (status == k_success) {
     open->pools.record_allocation(*pool, reservation);
     open->memory.add(*address, {0, nullptr, pool, pool->device}, false);

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
+from typing import Any
 
 from gpuseat import _devices
 from gpuseat import tensorflow as _setup
-from gpuseat._errors import Error
+from gpuseat._errors import Error, RequestError
+from gpuseat.compat._locator_batch import largest_batch
 
 
 class GPUOptimizer:
@@ -18,6 +21,44 @@ class GPUOptimizer:
         except Exception as error:
             warnings.warn(f"mixed precision is not set up: {error}", stacklevel=2)
             return False
+
+    @staticmethod
+    def get_optimal_batch_size(
+        model: Any,
+        input_shape: Sequence[int],
+        target_memory_usage: float = 0.9,
+        min_batch_size: int = 32,
+        max_batch_size: int = 2048,
+        dataset_size: int | None = None,
+        verbose: bool = True,
+    ) -> int:
+        """The largest power of two at which a forward and a backward pass fit, else the minimum.
+
+        Raises BatchSizeError if that does not fit either. With no GPU it is the minimum.
+        """
+        _devices.positive("min_batch_size", min_batch_size)
+        _devices.positive("max_batch_size", max_batch_size)
+        if not 0 < target_memory_usage <= 1:
+            raise RequestError(
+                f"target_memory_usage must be above 0 and at most 1, not {target_memory_usage!r}"
+            )
+        if min_batch_size > max_batch_size:
+            raise RequestError(
+                f"min_batch_size={min_batch_size} is above max_batch_size={max_batch_size}; "
+                "lower the one or raise the other"
+            )
+        if not _setup.visible_gpus():
+            return min_batch_size
+        ceiling = max_batch_size
+        if dataset_size is not None:
+            ceiling = min(ceiling, max(min_batch_size, int(dataset_size) // 10))
+        if verbose:
+            reason = f" based on dataset size {dataset_size}" if ceiling < max_batch_size else ""
+            print(f"Limiting max batch size to {ceiling}{reason}")
+        size = largest_batch(model, input_shape, target_memory_usage, int(min_batch_size), ceiling)
+        if verbose:
+            print(f"Optimal batch size determined: {size}")
+        return size
 
     @staticmethod
     def optimize_gpu_memory(mode: str = "growth", memory_limit: float | None = None) -> None:

@@ -1,0 +1,57 @@
+#include "batch/logs.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace gpuseat::batch {
+namespace {
+
+[[noreturn]] void fail_to_write(std::string_view place) {
+  throw Error("cannot keep the trials' output in {}: {}; set TMPDIR to another directory", place,
+              std::strerror(errno));
+}
+
+}  // namespace
+
+LogDirectory::LogDirectory() {
+  const std::string_view given = environment_text("TMPDIR");
+  const std::string_view place = given.empty() ? "/tmp" : given;
+  m_path = fmt::format("{}/gpuseat-batch-XXXXXX", place);
+  if (mkdtemp(m_path.data()) == nullptr) {
+    fail_to_write(place);
+  }
+}
+
+LogDirectory::~LogDirectory() {
+  rmdir(m_path.c_str());
+}
+
+std::string LogDirectory::path_of(BatchSize size) const {
+  return fmt::format("{}/{}.log", m_path, size);
+}
+
+File LogDirectory::create(BatchSize size) const {
+  File log(open(path_of(size).c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+  if (!log) {
+    fail_to_write(m_path);
+  }
+  return log;
+}
+
+std::string last_line_of(const std::string& path) {
+  const File file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  char tail[4096];
+  const off_t start = std::max<off_t>(lseek(file.get(), 0, SEEK_END) - off_t{sizeof tail}, 0);
+  const ssize_t length = std::max<ssize_t>(pread(file.get(), tail, sizeof tail, start), 0);
+  const std::string_view text = trim({tail, static_cast<size_t>(length)});
+  return std::string(text.substr(text.find_last_of("\r\n") + 1));
+}
+
+}  // namespace gpuseat::batch

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include "batch/sizes.hpp"
+#include "core/system.hpp"
+
+namespace gpuseat::batch {
+
+// A private directory for the trials' output. It stays only if something is left in it.
+class LogDirectory {
+public:
+  LogDirectory();
+  LogDirectory(const LogDirectory&) = delete;
+  LogDirectory& operator=(const LogDirectory&) = delete;
+  ~LogDirectory();
+
+  std::string path_of(BatchSize size) const;
+  File create(BatchSize size) const;
+
+private:
+  std::string m_path;
+};
+
+// The last that is not blank.
+std::string last_line_of(const std::string& path);
+
+}  // namespace gpuseat::batch

@@ -1,0 +1,88 @@
+#include "batch/options.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+
+namespace gpuseat::batch {
+namespace {
+
+BatchSize parse_count(std::string_view text, BatchSize most) {
+  const auto count = parse_integer<BatchSize>(trim(text));
+  if (!count || *count == 0 || *count > most) {
+    throw Error("'{}' will not do; give a whole number from 1 to {}", text, most);
+  }
+  return *count;
+}
+
+Duration parse_trial_time(std::string_view text) {
+  const Duration time = parse_duration(text);
+  if (time == Duration::zero()) {
+    throw Error("a trial needs some time; write it like 30s or 2m");
+  }
+  return time;
+}
+
+void check_sizes(const Sizes& sizes) {
+  if (sizes.powers_of_two && !std::has_single_bit(sizes.multiple)) {
+    throw RequestError("no power of two is a multiple of {}; drop --power-of-two or --multiple-of",
+                       sizes.multiple);
+  }
+  if (sizes.last() == 0) {
+    throw RequestError("the first size to try would be {}, but the most is {}; widen the range",
+                       sizes.first(), sizes.max.value_or(k_largest_batch));
+  }
+}
+
+}  // namespace
+
+Options parse_options(const std::function<std::optional<std::string>(std::string_view)>& given) {
+  const auto parse = [&](std::string_view name, auto parser) {
+    const auto text = given(name);
+    try {
+      return text && *text != "none" ? std::optional(parser(*text)) : std::nullopt;
+    } catch (const Error& error) {
+      throw RequestError("--{}: {}", name, error.what());
+    }
+  };
+  const auto count = [&](std::string_view name, BatchSize most = k_largest_batch) {
+    return parse(name, [most](std::string_view text) { return parse_count(text, most); });
+  };
+
+  Sizes sizes{.min = count("min").value_or(1),
+              .max = count("max"),
+              .multiple = count("multiple-of").value_or(1),
+              .powers_of_two = given("power-of-two").has_value()};
+  if (sizes.max && sizes.min > *sizes.max) {
+    throw RequestError("--min {} is above --max {}; swap them, or leave one out", sizes.min,
+                       *sizes.max);
+  }
+  if (const auto samples = count("dataset-size", UINT64_MAX)) {
+    const BatchSize tenth = *samples / 10;
+    if (tenth < sizes.min) {
+      throw RequestError("a tenth of --dataset-size {} is below --min {}; use --max instead",
+                         *samples, sizes.min);
+    }
+    sizes.max = std::min(tenth, sizes.max.value_or(k_largest_batch));
+  }
+  check_sizes(sizes);
+  return {sizes,
+          parse("headroom", parse_size).value_or(parse_size(given("headroom") ? "0" : "10%")),
+          parse("trial-time", parse_trial_time).value_or(k_never)};
+}
+
+std::vector<Bytes> Options::limits_in(const std::vector<Bytes>& memory) const {
+  std::vector<Bytes> limits;
+  for (const Bytes all : memory) {
+    if (headroom.of(all) >= all) {
+      throw RequestError("--headroom leaves nothing of the {} that there is; lower it",
+                         format_size(all));
+    }
+    limits.push_back(all - headroom.of(all));
+  }
+  return limits;
+}
+
+}  // namespace gpuseat::batch

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "batch/sizes.hpp"
+#include "core/units.hpp"
+
+namespace gpuseat::batch {
+
+struct Options {
+  Sizes sizes;
+  Size headroom;
+  Duration trial_time = k_never;
+
+  // What is left of each card's `memory` once the headroom is set aside. Throws if nothing is.
+  std::vector<Bytes> limits_in(const std::vector<Bytes>& memory) const;
+};
+
+// `given` has a flag's value, by its name. Throws RequestError unless they leave a size to try.
+Options parse_options(const std::function<std::optional<std::string>(std::string_view)>& given);
+
+}  // namespace gpuseat::batch

@@ -1,0 +1,253 @@
+#include "batch/runner.hpp"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "ledger/codec.hpp"
+#include "prepare/frameworks.hpp"
+#include "prepare/preload.hpp"
+
+namespace gpuseat::batch {
+namespace {
+
+using namespace std::chrono_literals;
+using Verdict = TrialResult::Verdict;
+
+constexpr Duration k_poll = 20ms;
+
+std::string with_size(std::string word, const std::string& size) {
+  for (size_t at = 0; (at = word.find("{}", at)) != std::string::npos;) {
+    word.replace(at, 2, size);
+  }
+  return word;
+}
+
+std::string describe_exit(int wait_status) {
+  return WIFSIGNALED(wait_status)
+             ? fmt::format("signal {}, {}", WTERMSIG(wait_status), strsignal(WTERMSIG(wait_status)))
+             : fmt::format("exit status {}", WEXITSTATUS(wait_status));
+}
+
+}  // namespace
+
+struct Runner::Running {
+  Seat seat;
+  File seat_file;
+  std::string log_path;
+  Sighting sighting;
+  Watch::Finding finding = Watch::Finding::none;
+  bool said_out_of_memory = false;
+};
+
+Runner::Runner(char** command, const Options& options, const Claim& claim, Environment environment,
+               Listener listener)
+    : m_command(command),
+      m_trial_time(options.trial_time),
+      m_seat(claim.seat),
+      m_environment(std::move(environment)),
+      m_listener(std::move(listener)),
+      m_ledger(claim.publication->directory().path()) {
+  const Preload preload = find_preload();
+  if (!preload.problem.empty()) {
+    throw Error("cannot measure memory: {}", preload.problem);
+  }
+  m_support_directory = preload.directory;
+  std::vector<Bytes> memory;
+  for (const Share& share : m_seat.shares) {
+    const Device& device = device_of(share);
+    memory.push_back(m_seat.is_slice() ? share.bytes
+                                       : saturating_subtract(device.capacity(), device.used));
+    if (memory.back() == 0) {
+      throw Error("GPU {} reports no free memory; see 'gpuseat status'", device.label());
+    }
+  }
+  m_limits = options.limits_in(memory);
+  m_is_capped =
+      m_seat.is_slice() || m_limits != memory || device_of(m_seat.shares[0]).shares_host_memory;
+}
+
+const Device& Runner::device_of(const Share& share) {
+  const auto id = m_probe.machine().find(share.uuid);
+  if (!id) {
+    throw Error("GPU {} has gone; run 'gpuseat doctor'", share.index);
+  }
+  m_probe.learn(*id, fact::k_size | fact::k_memory_use);
+  return m_probe.machine().devices[*id];
+}
+
+Seat Runner::trial_seat() const {
+  Seat seat = m_seat;
+  seat.parent = m_seat.id;
+  seat.ticket = 0;
+  seat.created = now();
+  seat.confirmed = true;
+  if (m_is_capped) {
+    seat.cap = m_seat.is_slice() ? m_seat.cap : Cap::hard;
+    for (size_t card = 0; card < m_limits.size(); ++card) {
+      seat.shares[card].bytes = m_limits[card];
+    }
+  }
+  return seat;
+}
+
+void Runner::execute(BatchSize size, const Seat& seat) const {
+  const std::string number = std::to_string(size);
+  Environment environment = m_environment;
+  environment.set(layout::k_seat_variable, format_id(seat.id));
+  environment.set("GPUSEAT_BATCH_SIZE", number);
+  environment.set("GPUSEAT_TRIAL", "1");
+  environment.set("WANDB_MODE", "disabled");
+  environment.set_default("PYTHONUNBUFFERED", "1");
+  // On a whole card the real job keeps its framework's own margins, so its trials must too.
+  if (m_seat.is_slice()) {
+    size_frameworks(environment, seat, m_support_directory);
+  }
+  environment.apply();
+
+  std::vector<std::string> words;
+  for (char** word = m_command; *word != nullptr; ++word) {
+    words.push_back(with_size(*word, number));
+  }
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  m_interrupts.let_through();
+  execvp(arguments[0], arguments.data());
+}
+
+void Runner::observe(Running& running) const {
+  Sighting& sighting = running.sighting;
+  sighting.time = now();
+  sighting.denials = read_denials(running.seat_file);
+  read_usage(running.seat_file, running.seat);
+  sighting.on_gpu = sighting.denials.count > 0;
+  for (const Usage& usage : running.seat.usage) {
+    sighting.on_gpu |= usage.peak > 0;
+    sighting.last_active = std::max(sighting.last_active, usage.last_active);
+  }
+}
+
+bool Runner::log_shows_out_of_memory(const Running& running) const {
+  const auto line = m_listener.out_of_memory_in(running.log_path);
+  // TensorFlow and JAX report the driver's every denial, and then make do with less.
+  return line &&
+         !(running.sighting.allocator == Allocator::patient && running.sighting.denials.count > 0 &&
+           line->find("CUDA_ERROR_OUT_OF_MEMORY") != std::string::npos);
+}
+
+void Runner::wait_for(Running& running, ProcessTree& processes) const {
+  Watch watch(m_trial_time);
+  Sighting& sighting = running.sighting;
+  Moment next_notice = now() + 1min;
+  Moment next_reading{};
+  for (; !processes.has_ended(); m_interrupts.pause(k_poll)) {
+    observe(running);
+    if (sighting.on_gpu && sighting.time >= next_reading) {
+      sighting.allocator =
+          std::max(sighting.allocator, allocator_of(read_holders(running.seat_file)));
+      // One rank may be out of memory while the others wait for it for ever.
+      running.said_out_of_memory = next_reading != Moment{} && log_shows_out_of_memory(running);
+      next_reading = now() + std::max<Duration>(1s, 20 * (now() - sighting.time));
+    }
+    sighting.denials.standing &= sighting.denials.latest != m_excused;
+    running.finding = watch.look(sighting);
+    if (running.finding != Watch::Finding::none || running.said_out_of_memory) {
+      return;
+    }
+    if (sighting.time >= next_notice && (!sighting.on_gpu || m_trial_time == k_never)) {
+      m_listener.notice(fmt::format(
+          "after a minute the trial {}; its output is in {}",
+          sighting.on_gpu ? "still runs, which --trial-time would end" : "has not touched the GPU",
+          running.log_path));
+      next_notice = k_never;
+    }
+  }
+  observe(running);
+}
+
+void Runner::judge(const Running& running, int wait_status, TrialResult& result) {
+  const Denials& denials = running.sighting.denials;
+  const auto conclude = [&](Verdict verdict, std::string remark = "") {
+    result.verdict = verdict;
+    result.remark = std::move(remark);
+  };
+  if (running.said_out_of_memory || (wait_status != 0 && denials.count > 0) ||
+      log_shows_out_of_memory(running)) {
+    conclude(Verdict::too_large);
+  } else if (wait_status != 0) {
+    conclude(Verdict::failed, describe_exit(wait_status));
+  } else if (!running.sighting.on_gpu) {
+    conclude(Verdict::no_gpu);
+  } else if (running.finding == Watch::Finding::stuck) {
+    conclude(Verdict::too_large, "it hung after memory was refused");
+  } else if (running.finding == Watch::Finding::always_denied) {
+    conclude(Verdict::too_large, "memory is refused again and again");
+  } else if (denials.standing && m_is_first) {
+    m_excused = denials.latest;  // it may be for something that the program can do without
+  } else if (denials.standing && denials.latest != m_excused) {
+    conclude(Verdict::too_large, "it went on, but without the memory that it last asked for");
+  }
+  m_is_first = false;
+}
+
+std::vector<Bytes> Runner::card_use() {
+  m_probe.refresh();
+  std::vector<Bytes> use;
+  for (const Share& share : m_seat.shares) {
+    use.push_back(device_of(share).used);
+  }
+  return use;
+}
+
+// The driver frees a dead process's memory late. A neighbour may have grown, so the wait is short.
+void Runner::wait_for_release() {
+  const auto is_back = [](Bytes use, Bytes earlier) { return use <= earlier + 16 * k_mib; };
+  const Moment deadline = now() + 2s;
+  while (!std::ranges::equal(card_use(), m_use_before, is_back) && now() < deadline) {
+    m_interrupts.pause(k_poll);
+  }
+}
+
+TrialResult Runner::run(BatchSize size) {
+  if (!m_is_first) {
+    wait_for_release();
+  }
+  m_use_before = card_use();
+  m_interrupts.pause(0s);
+  Running running{.seat = trial_seat(), .log_path = m_logs.path_of(size)};
+  const Publication publication = m_ledger.publish(running.seat);
+  running.seat_file = m_ledger.open(file_name(running.seat));
+
+  ProcessTree processes([&] { execute(size, running.seat); }, m_logs.create(size));
+  try {
+    wait_for(running, processes);
+  } catch (const Interrupted&) {
+    unlink(running.log_path.c_str());
+    throw;
+  }
+  processes.end();
+
+  TrialResult result{.log = running.log_path, .exec_error = processes.exec_error()};
+  if (result.exec_error != 0) {
+    result.verdict = Verdict::cannot_execute;
+  } else {
+    judge(running, processes.wait_status(), result);
+  }
+  const Sighting& sighting = running.sighting;
+  result.trial = {.size = size, .fits = result.verdict == Verdict::fits};
+  for (const Usage& usage : running.seat.usage) {
+    result.trial.peaks.push_back(usage.peak);
+  }
+  // Whatever recovers from a denial had memory to spare, or can do with less.
+  result.trial.pooled =
+      sighting.allocator != Allocator::direct || (result.trial.fits && sighting.denials.count > 0);
+  if (result.trial.fits || result.exec_error != 0) {
+    unlink(std::exchange(result.log, "").c_str());
+  }
+  return result;
+}
+
+}  // namespace gpuseat::batch

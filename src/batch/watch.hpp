@@ -1,0 +1,38 @@
+#pragma once
+
+#include "batch/allocators.hpp"
+#include "ledger/seat_processes.hpp"
+
+namespace gpuseat::batch {
+
+// A look at a trial. Its times are since boot.
+struct Sighting {
+  Moment time{};
+  bool on_gpu = false;
+  Moment last_active{};  // when it last allocated or synchronised
+  Denials denials;
+  Allocator allocator = Allocator::direct;
+};
+
+// Decides when a trial that has not exited has shown enough. It does no I/O.
+class Watch {
+public:
+  enum class Finding {
+    none,
+    time_is_up,
+    stuck,          // it was denied memory, and has done nothing since
+    always_denied,  // its time is long up, but it never goes a while without a denial
+  };
+
+  explicit Watch(Duration trial_time) : m_trial_time(trial_time) {}
+
+  Finding look(const Sighting& sighting);
+
+private:
+  Duration m_trial_time;
+  std::optional<Moment> m_due;
+  uint64_t m_denials = 0;
+  Moment m_last_denial{};
+};
+
+}  // namespace gpuseat::batch
