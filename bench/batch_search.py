@@ -18,7 +18,6 @@ REPOSITORY = Path(__file__).resolve().parent.parent
 sys.path += [str(REPOSITORY / "python"), str(REPOSITORY / "checks")]
 
 from batch_check import TRAINERS, Trainer  # noqa: E402
-
 from gpuseat._batch import converse  # noqa: E402
 
 CURVES_OF_EACH_KIND = 200

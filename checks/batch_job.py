@@ -16,11 +16,11 @@ def train_torch(size: int) -> None:
 
     layers = [nn.Linear(FEATURES, WIDTH), nn.GELU(), nn.Linear(WIDTH, WIDTH // 2), nn.GELU()]
     model = nn.Sequential(*layers, nn.Linear(WIDTH // 2, 1)).cuda()
-    optimiser = torch.optim.Adam(model.parameters())
     for _ in range(STEPS):
-        optimiser.zero_grad()
+        model.zero_grad()
         model(torch.ones(size, TOKENS, FEATURES, device="cuda")).square().mean().backward()
-        optimiser.step()
+        for weight in model.parameters():
+            weight.data -= weight.grad
     torch.cuda.synchronize()
 
 

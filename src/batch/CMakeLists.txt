@@ -7,6 +7,7 @@ target_sources(gpuseat_core PRIVATE
   options.cpp
   process.cpp
   report.cpp
+  room.cpp
   runner.cpp
   safeguard.cpp
   search.cpp

@@ -25,9 +25,10 @@ void Curve::add(BatchSize size, Bytes peak) {
   const Point& anchor = earlier != nullptr ? *earlier : m_points.front();
   m_anchor = anchor.size;
   m_slope = slope(anchor, last);
-  // A curve that seems to bend down has had a jump, which says nothing about what follows.
+  // One that seems to bend down has had a jump, and one that starts level a stair. Neither says
+  // anything about what follows.
   const Point* start = well_before(anchor);
-  m_bend = start != nullptr
+  m_bend = start != nullptr && start->peak < anchor.peak
                ? std::max((m_slope - slope(*start, anchor)) / (last.size - start->size), 0.0)
                : 0;
 }

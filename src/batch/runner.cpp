@@ -47,51 +47,14 @@ Runner::Runner(char** command, const Options& options, const Claim& claim, Envir
                Listener listener)
     : m_command(command),
       m_trial_time(options.trial_time),
-      m_seat(claim.seat),
       m_environment(std::move(environment)),
       m_listener(std::move(listener)),
-      m_ledger(claim.publication->directory().path()) {
+      m_room(claim, options, m_interrupts) {
   const Preload preload = find_preload();
   if (!preload.problem.empty()) {
     throw Error("cannot measure memory: {}", preload.problem);
   }
   m_support_directory = preload.directory;
-  std::vector<Bytes> memory;
-  for (const Share& share : m_seat.shares) {
-    const Device& device = device_of(share);
-    memory.push_back(m_seat.is_slice() ? share.bytes
-                                       : saturating_subtract(device.capacity(), device.used));
-    if (memory.back() == 0) {
-      throw Error("GPU {} reports no free memory; see 'gpuseat status'", device.label());
-    }
-  }
-  m_limits = options.limits_in(memory);
-  m_is_capped =
-      m_seat.is_slice() || m_limits != memory || device_of(m_seat.shares[0]).shares_host_memory;
-}
-
-const Device& Runner::device_of(const Share& share) {
-  const auto id = m_probe.machine().find(share.uuid);
-  if (!id) {
-    throw Error("GPU {} has gone; run 'gpuseat doctor'", share.index);
-  }
-  m_probe.learn(*id, fact::k_size | fact::k_memory_use);
-  return m_probe.machine().devices[*id];
-}
-
-Seat Runner::trial_seat() const {
-  Seat seat = m_seat;
-  seat.parent = m_seat.id;
-  seat.ticket = 0;
-  seat.created = now();
-  seat.confirmed = true;
-  if (m_is_capped) {
-    seat.cap = m_seat.is_slice() ? m_seat.cap : Cap::hard;
-    for (size_t card = 0; card < m_limits.size(); ++card) {
-      seat.shares[card].bytes = m_limits[card];
-    }
-  }
-  return seat;
 }
 
 void Runner::execute(BatchSize size, const Seat& seat) const {
@@ -103,7 +66,7 @@ void Runner::execute(BatchSize size, const Seat& seat) const {
   environment.set("WANDB_MODE", "disabled");
   environment.set_default("PYTHONUNBUFFERED", "1");
   // On a whole card the real job keeps its framework's own margins, so its trials must too.
-  if (m_seat.is_slice()) {
+  if (m_room.is_slice()) {
     size_frameworks(environment, seat, m_support_directory);
   }
   environment.apply();
@@ -193,33 +156,11 @@ void Runner::judge(const Running& running, int wait_status, TrialResult& result)
   m_is_first = false;
 }
 
-std::vector<Bytes> Runner::card_use() {
-  m_probe.refresh();
-  std::vector<Bytes> use;
-  for (const Share& share : m_seat.shares) {
-    use.push_back(device_of(share).used);
-  }
-  return use;
-}
-
-// The driver frees a dead process's memory late. A neighbour may have grown, so the wait is short.
-void Runner::wait_for_release() {
-  const auto is_back = [](Bytes use, Bytes earlier) { return use <= earlier + 16 * k_mib; };
-  const Moment deadline = now() + 2s;
-  while (!std::ranges::equal(card_use(), m_use_before, is_back) && now() < deadline) {
-    m_interrupts.pause(k_poll);
-  }
-}
-
 TrialResult Runner::run(BatchSize size) {
-  if (!m_is_first) {
-    wait_for_release();
-  }
-  m_use_before = card_use();
+  Running running{.log_path = m_logs.path_of(size)};
+  const Publication publication = m_room.seat_trial(running.seat);
+  running.seat_file = m_room.open(running.seat);
   m_interrupts.pause(0s);
-  Running running{.seat = trial_seat(), .log_path = m_logs.path_of(size)};
-  const Publication publication = m_ledger.publish(running.seat);
-  running.seat_file = m_ledger.open(file_name(running.seat));
 
   ProcessTree processes([&] { execute(size, running.seat); }, m_logs.create(size));
   try {

@@ -1,9 +1,8 @@
 #pragma once
 
-#include "batch/interrupts.hpp"
 #include "batch/logs.hpp"
-#include "batch/options.hpp"
 #include "batch/process.hpp"
+#include "batch/room.hpp"
 #include "batch/search.hpp"
 #include "batch/watch.hpp"
 #include "prepare/environment.hpp"
@@ -20,8 +19,7 @@ struct TrialResult {
   int exec_error = 0;
 };
 
-// Runs the command at one size after another. Each trial has a seat of its own inside the claim,
-// which gives it the lower cap, and counts that start from nothing.
+// Runs the command at one size after another, and judges each trial.
 class Runner {
 public:
   struct Listener {
@@ -34,7 +32,7 @@ public:
          Listener listener);
 
   // What a trial may use on each card.
-  const std::vector<Bytes>& limits() const { return m_limits; }
+  const std::vector<Bytes>& limits() const { return m_room.limits(); }
 
   // Whether the first trial was taken to fit although a request of its was denied to the end.
   bool excused_a_denial() const { return m_excused.has_value(); }
@@ -45,27 +43,18 @@ public:
 private:
   struct Running;
 
-  const Device& device_of(const Share& share);
-  Seat trial_seat() const;
   void execute(BatchSize size, const Seat& seat) const;
   void observe(Running& running) const;
   bool log_shows_out_of_memory(const Running& running) const;
   void wait_for(Running& running, ProcessTree& processes) const;
   void judge(const Running& running, int wait_status, TrialResult& result);
-  std::vector<Bytes> card_use();
-  void wait_for_release();
 
   char** m_command;
   Duration m_trial_time;
-  const Seat& m_seat;
   Environment m_environment;
   Listener m_listener;
   Interrupts m_interrupts;
-  Probe m_probe;
-  Ledger m_ledger;
-  std::vector<Bytes> m_limits;
-  bool m_is_capped = true;  // else the card itself is the limit, as it will be for the real job
-  std::vector<Bytes> m_use_before;
+  Room m_room;
   std::string m_support_directory;
   LogDirectory m_logs;
   bool m_is_first = true;

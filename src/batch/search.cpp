@@ -118,7 +118,7 @@ BatchSize Search::guess() const {
   if (has_failure() && *predicted >= m_bracket.too_large) {
     // The peaks were too hopeful. At first they are taken to be not far off.
     const bool failed_twice = !m_trials.back().fits && !m_trials[m_trials.size() - 2].fits;
-    return failed_twice ? middle : steps[steps.size() * 7 / 10];
+    return failed_twice ? middle : steps[steps.size() * 4 / 5];
   }
   return aim_at(*predicted);
 }
@@ -140,7 +140,7 @@ BatchSize Search::aim_at(BatchSize predicted) const {
   if (predicted >= m_sizes.last()) {
     return predicted;
   }
-  return std::min(m_sizes.above(predicted - predicted / 64 - 1), predicted);
+  return std::min(m_sizes.above(predicted - predicted / 40 - 1), predicted);
 }
 
 size_t Search::tightest_card(const Trial& trial) const {

@@ -139,6 +139,16 @@ def test_inside_another_seat_and_around_one(single):
     assert_near(search(single, "-m 4G", sudden), 99)
 
 
+@pytest.mark.parametrize("flags", [["-m", "8G"], []], ids=["slice", "whole"])
+def test_what_the_outer_job_holds_is_not_free(make_lab, flags):
+    """What it has just let go of is."""
+    lab = make_lab(cards(1, 8192, context_mib=CONTEXT, reserved_mib=0))
+    outer = """allocate take 1344 say up hang > up 2>&1 & until [ -s up ]; do sleep 0.01; done
+        allocate take 4000; "$@"; kill $!"""
+    under = ["gpuseat", "run", *flags, "sh", "-c", outer, "sh"]
+    assert search(lab, "--headroom 1G --max 4", under=under)["memory_limits"] == [5 * GIB]
+
+
 def test_a_failed_trials_output_is_kept(single):
     result = search(single, "-m 8G", "echo size {}; allocate takes $((({} + 99) / 100)) 2000")
     assert_near(result, 300)

@@ -122,7 +122,7 @@ TEST(BatchSearch, OnAnyMonotoneCurveTheAnswerFitsWithinThreeTrialsOfBisection) {
 TEST(BatchSearch, ALineTakesThreeTrialsAndGivesItsParts) {
   const Search search = search_on({}, [](BatchSize size) { return 2 * k_gib + size * 32 * k_mib; });
   EXPECT_EQ(search.trials().size(), 3);
-  EXPECT_EQ(search.largest_fit(), 441);  // of 448
+  EXPECT_EQ(search.largest_fit(), 437);  // of 448
   EXPECT_EQ(search.line().value_or(Line{}).fixed, 2 * k_gib);
   EXPECT_EQ(search.line().value_or(Line{}).per_sample, 32 * k_mib);
 }

@@ -70,7 +70,7 @@ def test_tensorflow(framework_lab):
     script = """
     import tensorflow as tf
     from gpuseat import tensorflow as setup
-    setup.limit_memory(4096)
+    setup.select_gpus(1)
 
     def step(size):
         values = tf.fill([size, 1 << 20], 1.0)
@@ -79,8 +79,10 @@ def test_tensorflow(framework_lab):
     assert 0.95 * 170 <= gpuseat.find_batch_size(step, headroom=0.5) <= 2048 // 12
     assert gpuseat.find_batch_size(lambda size: step(size * 200), max=2) == 1
     assert tf.config.experimental.get_memory_info("GPU:0")["current"] < MIB
+    assert used_mib()[0] == 0
     """
-    run_script(framework_lab(cards()), script, "tensorflow")
+    # TensorFlow leaves 1536 MiB and the context 400, so it preallocates 4 GiB.
+    run_script(framework_lab(cards(2, 6032, reserved_mib=0)), script, "tensorflow")
 
 
 LOCATOR = """
@@ -107,7 +109,7 @@ def test_locators_drop_in(framework_lab, keras):
 
         def call(self, values, training=False):
             if training:
-                sizes.append(values.shape[0])
+                sizes.append(values.shape[0] or 32)  # Keras 2 also traces it
                 self.seen.assign(np.full(4, len(sizes), "float32"))
             return values
 
