@@ -5,6 +5,7 @@ Its input is small and is made on the GPU, and each sample takes tens of MiB the
 
 from __future__ import annotations
 
+import os
 import sys
 
 TOKENS, FEATURES, WIDTH, STEPS = 1024, 8, 1024, 3
@@ -37,6 +38,8 @@ def train_keras(size: int) -> None:
 
 
 def train_jax(size: int) -> None:
+    # Tuning the matrix products would take most of every trial.
+    os.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0"
     import jax
 
     assert jax.default_backend() == "gpu", "JAX sees no GPU"

@@ -86,12 +86,12 @@ def converse(
     run_trial: Callable[[int, list[int]], dict[str, Any]],
     notice: Callable[[str], object] = lambda text: None,
 ) -> dict[str, Any]:
-    """Drives `gpuseat batch-search` to its result. `run_trial` gets a size and the limits."""
+    """Drives `gpuseat search` to its result. `run_trial` gets a size and the limits."""
     import contextlib
     import json
     import subprocess
 
-    command = [_find_program(), "batch-search", "--json", *flags]
+    command = [_find_program(), "search", "--json", *flags]
     pipe = subprocess.PIPE
     try:
         program = subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)

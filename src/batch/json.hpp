@@ -5,7 +5,7 @@
 
 #include "batch/runner.hpp"
 
-// What batch prints with --json, and the lines of batch-search. Fields may be added, never changed.
+// What batch prints with --json, and the lines of search. Fields may be added, never changed.
 namespace gpuseat::batch {
 
 // `failure` is why there is no answer, if there is none.

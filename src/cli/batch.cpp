@@ -206,9 +206,9 @@ constexpr Command k_batch_command{
     k_options};
 
 constexpr Command k_batch_search_command{
-    "batch-search",
+    "search",
     "The search of batch, for a program that runs its own trials.",
-    "gpuseat batch-search --json --max 512\n"
+    "gpuseat search --json --max 512\n"
     "# Write {\"memory\": [BYTES]}, with a number for each GPU. Then answer each\n"
     "# {\"try\": N} with {\"fits\": true, \"peaks\": [BYTES]} or {\"fits\": false}.",
     Command::k_no_settings | Command::k_json,

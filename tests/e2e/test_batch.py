@@ -310,6 +310,6 @@ def test_the_help_warns(single):
     + ['{"memory": [99]}\n' + line for line in ("", '{"fits": 1}', '{"fits": true}')],
 )
 def test_batch_search_refuses_a_bad_line(single, lines):
-    result = single.gpuseat("batch-search", "--json", input=lines)
+    result = single.gpuseat("search", "--json", input=lines)
     assert result.returncode == 125
     assert json.loads(result.stdout.splitlines()[-1])["error"]["kind"] == "request"
