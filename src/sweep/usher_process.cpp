@@ -15,8 +15,8 @@ namespace {
 using cli::Seating;
 using std::to_string;
 
-// The places of a grant's fields. Names and values of variables follow.
-enum GrantField { k_kind, k_seat_path, k_gpus, k_slice, k_card, k_first_variable };
+// The places of a grant's fields. Then come variables, as NAME=VALUE, or NAME to remove it.
+enum GrantField { k_kind, k_seat_path, k_gpus, k_slice, k_card, k_cpus, k_first_variable };
 
 uint64_t number(const std::string& field) {
   return parse_integer<uint64_t>(field).value_or(0);
@@ -75,12 +75,39 @@ std::unique_ptr<Seating> fill(const Order& order, Request request) {
   return order.must_run ? take_seat(request, order.command) : nullptr;
 }
 
+void put_environment(const Environment& environment, std::vector<std::string>& fields) {
+  for (const unsigned cpu : environment.cpus()) {
+    fields[k_cpus] += fmt::format("{},", cpu);
+  }
+  for (const auto& [name, value] : environment.variables()) {
+    fields.push_back(fmt::format("{}={}", name, value));
+  }
+  fields.insert(fields.end(), environment.removals().begin(), environment.removals().end());
+}
+
+Environment take_environment(const std::vector<std::string>& fields) {
+  Environment environment;
+  std::vector<unsigned> cpus;
+  for (const std::string_view piece : split(fields[k_cpus], ',')) {
+    if (const auto cpu = parse_integer<unsigned>(piece)) {
+      cpus.push_back(*cpu);
+    }
+  }
+  environment.bind(std::move(cpus));
+  for (const std::string& variable : std::span(fields).subspan(k_first_variable)) {
+    if (const size_t sign = variable.find('='); sign != std::string::npos) {
+      environment.set(variable.substr(0, sign), variable.substr(sign + 1));
+    } else {
+      environment.unset(variable.c_str());
+    }
+  }
+  return environment;
+}
+
 void hand_over(Seating& seating, const File& channel) {
   std::vector<std::string> fields(k_first_variable);
   fields[k_kind] = "grant";
-  for (const auto& [name, value] : seating.environment().variables()) {
-    fields.insert(fields.end(), {name, value});
-  }
+  put_environment(seating.environment(), fields);
   Claim* claim = seating.claim();
   if (claim == nullptr) {
     send_message(channel, fields);
@@ -162,15 +189,12 @@ Answer decode_answer(Message message) {
     throw Error("{}", fields[1]);
   }
   message.files.resize(2);
-  Grant grant{.gpus = fields[k_gpus],
-              .ration = {.slice = number(fields[k_slice]), .card = number(fields[k_card])},
-              .seat_path = fields[k_seat_path],
-              .seat = std::move(message.files[0]),
-              .guard = std::move(message.files[1])};
-  for (size_t i = k_first_variable; i + 1 < fields.size(); i += 2) {
-    grant.environment.set(fields[i], fields[i + 1]);
-  }
-  return grant;
+  return Grant{.environment = take_environment(fields),
+               .gpus = fields[k_gpus],
+               .ration = {.slice = number(fields[k_slice]), .card = number(fields[k_card])},
+               .seat_path = fields[k_seat_path],
+               .seat = std::move(message.files[0]),
+               .guard = std::move(message.files[1])};
 }
 
 }  // namespace gpuseat::sweep

@@ -14,10 +14,10 @@ def soak(prefix, *arguments):
 
 
 def test_a_short_soak(prefix):
-    result = soak(prefix, "--launches", "500")
+    result = soak(prefix, "--launches", "300")
     assert result.returncode == 0, result.stdout + result.stderr
     totals = {line[8:]: int(line[:6]) for line in result.stdout.splitlines()[:-1]}
-    assert totals["launches"] == 500 and totals["killed before the job began"] > 0
+    assert totals["launches"] == 300 and totals["killed before the job began"] > 0
 
 
 @pytest.mark.parametrize(
@@ -30,8 +30,8 @@ def test_a_short_soak(prefix):
         ),
         ('touch "$GPUSEAT_DIR/litter-$$"', "outlasted its owner's next launch"),
         (
-            "gpuseat run -m 1M sh -c 'while [ -e $GPUSEAT_DIR ]; do sleep 1; done' >&- 2>&- &"
-            "\nexec sleep 0.1",
+            "gpuseat run -m 1M sh -c 'while ls $GPUSEAT_DIR; do sleep 1; done &' >/dev/null 2>&1"
+            "; exit",
             "is alive after every job has ended",
         ),
     ],

@@ -66,6 +66,16 @@ def test_a_job_starts_as_under_run_but_with_no_input(server):
     assert (report["jobs"][0]["gpus"], report["jobs"][0]["memory"]) == (["2", "5"], 8 * GIB)
 
 
+def test_tuning_reaches_the_job_with_its_affinity_and_what_it_removes(server):
+    show = "grep Cpus_allowed_list /proc/self/status; env | grep -v SEAT= | sort"
+    flags = ("--device", "7", "--tune", "--precision", "full")
+    env = {"GPUSEAT_MIXED_DTYPE": "float16"}
+    expected = server.gpuseat("run", *flags, "sh", "-c", show, env=env).stdout
+    assert "GPUSEAT_MIXED_DTYPE" not in expected
+    report = Sweep(server, show).report(*flags, env=env)
+    assert (server.directory / report["jobs"][0]["log"]).read_text() == expected
+
+
 def test_jobs_that_run_together_get_different_ports_for_their_ranks(server):
     sweep = Sweep(server, *["cd . && echo $MASTER_PORT >> started || torchrun x.py"] * 4)
     sweep.report()
