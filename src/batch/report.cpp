@@ -30,10 +30,9 @@ std::string describe_trial(const Search& search, const Trial& trial) {
 
 std::string describe_answer(const Search& search) {
   const BatchSize answer = search.largest_fit();
-  const std::string text =
-      fmt::format("batch size {}{}, after {}", answer,
-                  answer == search.sizes().last() ? ", the largest allowed" : "",
-                  counted(search.trials().size(), "trial"));
+  std::string text = fmt::format("batch size {}{}, after {}", answer,
+                                 answer == search.sizes().last() ? ", the largest allowed" : "",
+                                 counted(search.trials().size(), "trial"));
   const auto line = search.line();
   if (!line) {
     return text;
