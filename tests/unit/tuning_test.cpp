@@ -121,7 +121,8 @@ TEST(CoreShare, RanksNeverLeaveWhatIsAllowedNorShareCoresWithoutNeed) {
   const Cores cores = hyperthreaded();
   for (int round = 0; round < 200; ++round) {
     Cpus allowed;
-    std::ranges::sample(k_all, std::back_inserter(allowed), 1 + random() % 64, random);
+    std::ranges::sample(k_all, std::back_inserter(allowed), static_cast<int>(1 + random() % 64),
+                        random);
     CoreShare share{.threads = 1 + static_cast<unsigned>(random() % 32)};
     for (size_t card = random() % 5; card > 0; --card) {
       share.near.push_back(std::array{k_socket_0, k_socket_1, Cpus{}}[random() % 3]);
