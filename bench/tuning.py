@@ -14,7 +14,7 @@ from machine import Machine, report
 
 JOBS = 4
 ROUNDS = 3
-STEPS = 20
+STEPS = 5  # untuned, OpenMP's spinning threads can make one take seconds
 TRAIN = Path(__file__).resolve().parent.parent / "checks" / "train.py"
 CACHE = Path(os.environ.get("GPUSEAT_DEV_CACHE", Path.home() / ".cache" / "gpuseat-dev"))
 
