@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "sweep/director.hpp"
 #include "sweep/job_file.hpp"
+#include "sweep/lines.hpp"
 #include "sweep/report.hpp"
 
 namespace gpuseat::cli {
@@ -36,13 +37,12 @@ const std::string& file_of(const Invocation& invocation) {
   return invocation.operands[0];
 }
 
-void warn_of_background_jobs(const std::vector<sweep::Job>& jobs) {
-  const auto found = std::ranges::find_if(jobs, [](const sweep::Job& job) {
-    return job.command.ends_with('&') && !job.command.ends_with("\\&");
-  });
-  if (found != jobs.end()) {
-    say(fmt::format("line {} ends in &, so it will count as done at once; remove the &",
-                    found->line));
+void warn_of_lines(const sweep::Jobs& jobs, bool quiet) {
+  if (const auto warning = sweep::background_warning(jobs); warning && !quiet) {
+    say(*warning);
+  }
+  for (const std::string& warning : sweep::escape_warnings(jobs)) {
+    say(warning);
   }
 }
 
@@ -103,9 +103,7 @@ int sweep_command(const Invocation& invocation) {
     say("type one command a line, then press Ctrl-D");
   }
   sweep::Roster roster(sweep::read_jobs(file));
-  if (!options.request.quiet) {
-    warn_of_background_jobs(roster.jobs());
-  }
+  warn_of_lines(roster.jobs(), options.request.quiet);
   const sweep::Logs logs(directory);
   const sweep::Ending ending = sweep::Director(options, roster, logs).run();
   return close_sweep(invocation, roster, logs, ending);

@@ -5,6 +5,7 @@ target_sources(gpuseat_core PRIVATE
   job_file.cpp
   journal.cpp
   keeper.cpp
+  lines.cpp
   logs.cpp
   progress.cpp
   records.cpp
@@ -12,5 +13,6 @@ target_sources(gpuseat_core PRIVATE
   report_text.cpp
   roster.cpp
   signals.cpp
+  unforked.cpp
   usher.cpp
   usher_process.cpp)

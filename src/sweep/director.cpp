@@ -105,7 +105,7 @@ void Director::order_next() {
 void Director::order(Duration timeout) {
   const Job& job = *m_ordered;
   const bool is_owed_a_run = !job.result || (m_options.retry_failed && !job.ran_now());
-  m_usher.order({.command = job.command,
+  m_usher.order({.command = std::string(job.command),
                  .timeout = timeout,
                  .outgrown = m_options.grow ? job.outgrown : std::nullopt,
                  .must_run = is_owed_a_run});
@@ -160,13 +160,14 @@ void Director::start(Job& job, Grant grant) {
         grant.ration.slice != 0 ? format_size(grant.ration.slice) : "all of GPU " + grant.gpus));
   }
   m_logs.check_room();
-  const Start start{log_name(job), std::time(nullptr), grant.gpus, grant.ration};
+  const std::string log = log_name(job);
+  const Start start{UnforkedString(log), std::time(nullptr), grant.gpus, grant.ration};
   File mark = m_logs.mark_running(job.id);
   m_journal.append(start_record(job, start), (running() + 1) * k_largest_end_record);
   catch_up();
   const pid_t keeper = start_keeper(
-      {job.id, job.command, std::move(grant), m_logs.start_log(start.log),
-       m_logs.path_of(start.log), std::move(mark), m_signals.original_mask(), m_usher.descriptor()},
+      {job.id, std::string(job.command), std::move(grant), m_logs.start_log(log),
+       m_logs.path_of(log), std::move(mark), m_signals.original_mask(), m_usher.descriptor()},
       m_logs, m_journal);
   m_keepers[keeper] = &job;
   job.started_now = m_has_started_any = true;

@@ -59,7 +59,7 @@ private:
   Progress m_progress;
   Usher m_usher;
 
-  std::deque<Job*> m_queue;
+  std::deque<Job*, Unforked<Job*>> m_queue;
   Job* m_ordered = nullptr;
   std::map<pid_t, Job*> m_keepers;
   std::vector<Job*> m_watched;  // running, but not under a keeper of this sweep

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/units.hpp"
+#include "sweep/unforked.hpp"
 
 namespace gpuseat::sweep {
 
@@ -19,9 +20,9 @@ struct Ration {
 };
 
 struct Start {
-  std::string log;   // its name in the logs directory
-  int64_t time = 0;  // seconds since 1970
-  std::string gpus;  // "0,2"
+  UnforkedString log;  // its name in the logs directory
+  int64_t time = 0;    // seconds since 1970
+  std::string gpus;    // "0,2"
   Ration ration;
 };
 
@@ -39,7 +40,7 @@ enum class State { pending, running, done, failed, interrupted };
 struct Job {
   JobId id = 0;
   size_t line = 0;
-  std::string command;
+  UnforkedString command;
   State state = State::pending;
   bool started_now = false;    // by this sweep
   bool found_running = false;  // from an earlier one
@@ -52,5 +53,7 @@ struct Job {
 
   bool ran_now() const { return started_now || found_running; }
 };
+
+using Jobs = UnforkedVector<Job>;
 
 }  // namespace gpuseat::sweep

@@ -77,34 +77,36 @@ std::string read_all(int input, std::string_view name) {
 
 }  // namespace
 
-std::vector<Job> parse_jobs(std::string_view text, std::string_view name) {
+Jobs parse_jobs(std::string_view text, std::string_view name) {
   refuse_unless_text(text, name);
   const auto lines = split(text, text.find('\n') != std::string_view::npos ? '\n' : '\r');
-  std::vector<Job> jobs;
+  Jobs jobs;
   jobs.reserve(std::ranges::count_if(lines, begins_job));
   std::unordered_map<JobId, size_t> copies;
   for (size_t i = 0; i < lines.size(); ++i) {
     if (!begins_job(lines[i])) {
       continue;
     }
-    Job job{.line = i + 1, .command = std::string(clean(lines[i]))};
-    while (continues(job.command)) {
+    const size_t line = i + 1;
+    std::string command(clean(lines[i]));
+    while (continues(command)) {
       if (++i == lines.size() || clean(lines[i]).empty()) {
         throw RequestError("line {} of {} ends in a backslash, but nothing follows; remove it", i,
                            name);
       }
       // Its indentation may be all that parts two words.
       const std::string_view rest = clean(lines[i]);
-      job.command.append("\n").append(lines[i].data(), rest.data() + rest.size());
+      command.append("\n").append(lines[i].data(), rest.data() + rest.size());
     }
-    const JobId first = hash(job.command);
-    job.id = hash(fmt::format("\n{}", copies[first]++), first);
-    jobs.push_back(std::move(job));
+    const JobId first = hash(command);
+    jobs.push_back({.id = hash(fmt::format("\n{}", copies[first]++), first),
+                    .line = line,
+                    .command = UnforkedString(command)});
   }
   return jobs;
 }
 
-std::vector<Job> read_jobs(const std::string& path) {
+Jobs read_jobs(const std::string& path) {
   if (path == "-") {
     return parse_jobs(read_all(STDIN_FILENO, "standard input"), "standard input");
   }

@@ -1,16 +1,14 @@
 #pragma once
 
-#include <vector>
-
 #include "sweep/job.hpp"
 
 namespace gpuseat::sweep {
 
 // `name` is for messages. Throws RequestError if `text` is not a list of commands.
-std::vector<Job> parse_jobs(std::string_view text, std::string_view name);
+Jobs parse_jobs(std::string_view text, std::string_view name);
 
 // "-" is standard input, which is read to its end.
-std::vector<Job> read_jobs(const std::string& path);
+Jobs read_jobs(const std::string& path);
 
 // In the working directory, and named after the file.
 std::string default_logs_directory(const std::string& path);

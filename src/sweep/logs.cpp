@@ -131,7 +131,7 @@ void Logs::fail(int error) const {
 std::string log_name(const Job& job) {
   return job.start.log.empty()
              ? fmt::format("{:04}-{:08x}.log", job.line, static_cast<uint32_t>(job.id))
-             : job.start.log;
+             : std::string(job.start.log);
 }
 
 }  // namespace gpuseat::sweep

@@ -42,7 +42,8 @@ std::string text(const Json& record, const char* key) {
 
 Start parse_start(const Json& record) {
   const std::string log = text(record, "log");
-  return {.log = log.ends_with(".log") && log.find('/') == std::string::npos ? log : "",
+  const bool is_log_name = log.ends_with(".log") && log.find('/') == std::string::npos;
+  return {.log = UnforkedString(is_log_name ? log : ""),
           .time = static_cast<int64_t>(number(record, "time", uint64_t{1} << 33).value_or(0)),
           .gpus = text(record, "gpus"),
           .ration = {.slice = number(record, "memory", k_largest_size).value_or(0),
@@ -62,8 +63,10 @@ Result parse_result(const Json& record, int status) {
 }  // namespace
 
 std::string start_record(const Job& job, const Start& start) {
-  Json record{
-      {"event", "start"}, {"job", format_id(job.id)}, {"log", start.log}, {"time", start.time}};
+  Json record{{"event", "start"},
+              {"job", format_id(job.id)},
+              {"log", std::string(start.log)},
+              {"time", start.time}};
   if (!start.gpus.empty()) {
     record["gpus"] = start.gpus;
     record["card_memory"] = start.ration.card;
@@ -71,7 +74,7 @@ std::string start_record(const Job& job, const Start& start) {
   if (start.ration.slice != 0) {
     record["memory"] = start.ration.slice;
   }
-  record["command"] = job.command;
+  record["command"] = std::string(job.command);
   return as_line(record);
 }
 

@@ -32,7 +32,7 @@ Json job_json(const Job& job, const Logs& logs) {
   }
   return {{"id", format_id(job.id)},
           {"line", job.line},
-          {"command", job.command},
+          {"command", std::string(job.command)},
           {"state", k_states[static_cast<size_t>(job.state)]},
           {"exit_status", when(job.result.has_value(), result.status)},
           {"seconds", when(result.duration.has_value(), static_cast<double>(milliseconds) / 1000)},

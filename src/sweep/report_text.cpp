@@ -64,7 +64,7 @@ public:
   void heading() const { row({"LINE", "RESULT", "TIME", "PEAK"}, "COMMAND"); }
 
   void job(const Job& job) const {
-    row(cells_of(job), on_one_line(job.command));
+    row(cells_of(job), on_one_line(std::string(job.command)));
     if (job.state != State::failed || !job.result) {
       return;
     }

@@ -1,7 +1,6 @@
 #include "sweep/roster.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <ctime>
@@ -11,28 +10,14 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-// For the pages that hold nothing but jobs.
-void advise(std::vector<Job>& jobs, int advice) {
-  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
-  const uintptr_t start = (reinterpret_cast<uintptr_t>(jobs.data()) + page - 1) / page * page;
-  const uintptr_t end = reinterpret_cast<uintptr_t>(jobs.data() + jobs.size()) / page * page;
-  if (start < end) {
-    madvise(reinterpret_cast<void*>(start), end - start, advice);
-  }
-}
-
 }  // namespace
 
-Roster::Roster(std::vector<Job> jobs) : m_jobs(std::move(jobs)) {
+Roster::Roster(Jobs jobs) : m_jobs(std::move(jobs)) {
   m_counts[static_cast<size_t>(State::pending)] = m_jobs.size();
   m_by_id.resize(m_jobs.size());
   std::ranges::transform(m_jobs, m_by_id.begin(), [](Job& job) { return &job; });
   std::ranges::sort(m_by_id, {}, &Job::id);
-  advise(m_jobs, MADV_DONTFORK);
-}
-
-Roster::~Roster() {
-  advise(m_jobs, MADV_DOFORK);
+  malloc_trim(0);  // or every fork would copy the pages that reading the file has left
 }
 
 void Roster::apply(Event&& event) {

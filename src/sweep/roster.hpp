@@ -2,23 +2,20 @@
 
 #include <array>
 #include <map>
-#include <vector>
 
 #include "sweep/records.hpp"
 
 namespace gpuseat::sweep {
 
 // The file's jobs, with running totals: nothing that is done once per job may visit them all.
-// Nor may fork, so a child process cannot read them.
 class Roster {
 public:
-  explicit Roster(std::vector<Job> jobs);
-  ~Roster();
+  explicit Roster(Jobs jobs);
   Roster(const Roster&) = delete;
   Roster& operator=(const Roster&) = delete;
 
-  std::vector<Job>& jobs() { return m_jobs; }
-  const std::vector<Job>& jobs() const { return m_jobs; }
+  Jobs& jobs() { return m_jobs; }
+  const Jobs& jobs() const { return m_jobs; }
   size_t count(State state) const { return m_counts[static_cast<size_t>(state)]; }
 
   // Events of lines that the file no longer has are dropped.
@@ -33,8 +30,8 @@ public:
   std::optional<Duration> time_left() const;
 
 private:
-  std::vector<Job> m_jobs;
-  std::vector<Job*> m_by_id;
+  Jobs m_jobs;
+  UnforkedVector<Job*> m_by_id;
   std::array<size_t, 5> m_counts{};
   std::map<const Job*, Moment> m_running_since;
   double m_timed_seconds = 0;

@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "prepare/reach.hpp"
 #include "sweep/growth.hpp"
+#include "sweep/lines.hpp"
 
 namespace gpuseat::sweep {
 namespace {
@@ -31,26 +32,13 @@ Order decode_order(const std::vector<std::string>& fields) {
   return order;
 }
 
-// The line's words, as far as they show without a shell. They only serve to tell whether the cap
-// will reach the program, and which launcher it uses.
-std::vector<std::string> apparent_words(std::string_view command) {
-  std::vector<std::string> words;
-  for (const std::string_view word : split(command, ' ')) {
-    const bool is_assignment = words.empty() && word.find('=') != std::string_view::npos;
-    if (!word.empty() && !is_assignment) {
-      words.emplace_back(word);
-    }
-  }
+// The words only serve to tell whether the cap will reach the program, and which launcher it uses.
+std::unique_ptr<Seating> take_seat(const Request& request, const std::string& command) {
+  std::vector<std::string> words = apparent_words(command);
   if (words.empty() || !find_program(words[0])) {
     words.insert(words.begin(), "/bin/sh");
   }
-  return words;
-}
-
-std::unique_ptr<Seating> take_seat(const Request& request, const std::string& command) {
-  std::vector<std::string> words = apparent_words(command);
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  std::vector<char*> pointers = as_arguments(words);
   return std::make_unique<Seating>(request, Seating::Mode::claim,
                                    cli::Occupant{.command = pointers.data()});
 }

@@ -30,11 +30,13 @@ def test_each_job_gets_a_free_gpu_and_a_log(make_lab):
     assert lab.seats() == [] and lab.waiting() == []
 
 
-def test_jobs_bounds_how_many_run_and_takes_no_ticket_meanwhile(server):
-    sweep = Sweep(server, held("a"), held("b"), "[ ! -e a.held ]")
+@pytest.mark.parametrize("gpus", [2, 3], ids=["none to spare", "one to spare"])
+def test_jobs_bounds_how_many_run_and_takes_no_ticket_meanwhile(make_lab, gpus):
+    lab = make_lab(cards(gpus))
+    sweep = Sweep(lab, held("a"), held("b"), "[ ! -e a.held ]")
     process = sweep.start("--jobs", "2")
     sweep.wait_for("a", "b")
-    assert len(server.seats()) == 2 and server.waiting() == []
+    assert len(lab.seats()) == 2 and lab.waiting() == []
     sweep.release("a")
     read_until(process.stderr, "line 3: done")
     sweep.release("b")
@@ -55,6 +57,25 @@ def test_a_colleague_waits_for_no_more_than_the_sweeps_one_ticket(single, users)
     assert colleague.line() == "0" and len(sweep.started()) <= 2
     colleague.finish()
     assert process.wait(30) == 0 and len(sweep.started()) == 21
+
+
+def test_a_colleague_with_a_seat_waits_while_the_sweeps_user_holds_less(make_lab):
+    lab = make_lab(cards(2))
+    (lab.directory / "started").touch()
+    (lab.directory / "started").chmod(0o666)
+    lab.occupy(user=USER_B)
+    sweep = Sweep(lab, held("a"), held("b"), held("c"))
+    process = sweep.start(user=USER_A)
+    sweep.wait_for("a")
+    eventually(lab.waiting)
+    colleague = lab.enqueue(user=USER_B)
+    sweep.release("a")
+    sweep.wait_for("a", "b")
+    eventually(lambda: len(lab.waiting()) == 2)
+    sweep.release("b")
+    sweep.wait_for("a", "b", "c")
+    sweep.release("c")
+    assert process.wait(30) == 0 and colleague.line()
 
 
 def test_a_job_starts_as_under_run_but_with_no_input(server):

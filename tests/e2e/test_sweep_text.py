@@ -93,8 +93,21 @@ def test_bad_arguments(single):
 def test_odd_jobs(single):
     assert "0 jobs" in Sweep(single, "# nothing yet").call().stdout
     assert "line 1 ends in &" in Sweep(single, "true &").call().stderr
+    assert "count as done" not in Sweep(single, "true &&").call().stderr
     result = Sweep(single, "true " + "x" * 3_000_000).call()
     assert result.returncode == 1 and "Argument list too long" in result.stdout
+
+
+def test_the_first_line_whose_container_escapes_its_seat_is_named(single):
+    docker = single.directory / "docker"
+    docker.write_text("#!/bin/sh\n")
+    docker.chmod(0o755)
+    harmless = "./docker run image train --gpus all"
+    assert Sweep(single, harmless).call("--quiet").stderr == ""
+    sweep = Sweep(single, harmless, "A=1 ./docker run \\\n\t--gpus all a", "./docker run -d b")
+    cause, remedy = sweep.call("--quiet").stderr.splitlines()
+    assert "line 2: the container escapes its seat: with --gpus all" in cause
+    assert "gpuseat-container" in remedy
 
 
 def test_piped_output_is_plain_lines_and_a_table(single):

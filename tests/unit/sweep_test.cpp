@@ -1,4 +1,6 @@
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <random>
 
@@ -79,6 +81,23 @@ TEST(Growth, DoublesThenTakesACardThenALargerOne) {
   EXPECT_EQ(slice_after(10 * k_gib), 0);
   EXPECT_EQ(larger_requests(request, {10 * k_gib, card})[0].min_memory, card);
   EXPECT_EQ(larger_requests(request, {0, card})[0].min_memory, 25 * k_gib);
+}
+
+bool is_mapped(const void* address) {
+  const auto* byte = static_cast<const char*>(address);
+  const size_t offset = reinterpret_cast<uintptr_t>(address) % sysconf(_SC_PAGESIZE);
+  return msync(const_cast<char*>(byte - offset), 1, MS_ASYNC) == 0;
+}
+
+TEST(RosterDeathTest, ForkCopiesNothingThatGrowsWithTheJobs) {
+  Roster roster(parse_jobs(std::string(100, 'a'), "f"));
+  const Job& job = roster.jobs()[0];
+  roster.apply({job.id, Start{.log = "0001-0123456789abcdef.log"}});
+  for (const void* part :
+       std::array<const void*, 3>{&job, job.command.data(), job.start.log.data()}) {
+    EXPECT_TRUE(is_mapped(part));
+    EXPECT_EXIT(_exit(is_mapped(part)), testing::ExitedWithCode(0), "");
+  }
 }
 
 TEST(Roster, TimeLeftSharesTheRestAmongTheRunning) {
