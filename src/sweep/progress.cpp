@@ -1,5 +1,6 @@
 #include "sweep/progress.hpp"
 
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -68,6 +69,14 @@ Progress::Progress(const Roster& roster, const Logs& logs, bool quiet)
       m_quiet(quiet),
       m_has_bar(!quiet && terminal_width(STDERR_FILENO)) {}
 
+// A sweep that blocked on a pager, or on Ctrl-S, would sit on the seat that it has ordered.
+bool Progress::is_being_read() {
+  constexpr int k_patience_ms = 1000;
+  pollfd output{.fd = STDERR_FILENO, .events = POLLOUT};
+  m_is_stuck = poll(&output, 1, m_is_stuck ? 0 : k_patience_ms) == 0;
+  return !m_is_stuck;
+}
+
 void Progress::erase_bar() {
   if (!std::exchange(m_bar, "").empty() && is_in_foreground()) {
     write_all(STDERR_FILENO, k_erase_line);
@@ -75,8 +84,10 @@ void Progress::erase_bar() {
 }
 
 void Progress::warn(std::string_view text) {
-  erase_bar();
-  cli::say(text);
+  if (is_being_read()) {
+    erase_bar();
+    cli::say(text);
+  }
 }
 
 void Progress::note(std::string_view text) {
@@ -135,7 +146,7 @@ Duration Progress::refresh() {
   m_drawn = moment;
   // Writing to the last column would wrap on some terminals.
   std::string bar = progress_bar(m_roster, terminal_width(STDERR_FILENO).value_or(1) - 1);
-  if (bar != m_bar && is_in_foreground()) {
+  if (bar != m_bar && is_in_foreground() && is_being_read()) {
     m_bar = std::move(bar);
     write_all(STDERR_FILENO, fmt::format("\r{}\x1b[K", m_bar));
   }

@@ -35,12 +35,14 @@ public:
   Duration refresh();
 
 private:
+  bool is_being_read();
   void erase_bar();
 
   const Roster& m_roster;
   const Logs& m_logs;
   bool m_quiet;
   bool m_has_bar;
+  bool m_is_stuck = false;
   std::string m_bar;  // as it is on the screen
   Moment m_drawn{};
   std::set<std::string> m_said;

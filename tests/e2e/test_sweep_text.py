@@ -143,6 +143,15 @@ def test_a_closed_pipe_does_not_stop_the_jobs(single):
     assert process.wait(30) == 0 and sweep.started() == list("abc")
 
 
+def test_a_reader_that_has_stopped_does_not_hold_up_the_jobs(single):
+    reading, writing = os.pipe()
+    os.write(writing, bytes(fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ)))
+    sweep = Sweep(single, *map(quick, "abc"))
+    assert sweep.start(stderr=writing).wait(30) == 0 and sweep.started() == list("abc")
+    os.close(reading)
+    os.close(writing)
+
+
 @pytest.mark.parametrize("columns", [100, 40, 12])
 def test_the_bar_and_the_table_fit_the_terminal(single, columns):
     Sweep(single, "true", f"sleep 0.3; : {'漢字 ' * 50} --seed 7")
