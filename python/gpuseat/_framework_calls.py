@@ -62,7 +62,9 @@ def set_up_keras(keras: "Any") -> None:
         return look_up(name, *args, **kwargs)
 
     state.get_global_attribute = look_up_with_policy
-    state.set_global_attribute("dtype_policy", None)
+    # Before a claim(), any look-up has stored the default. Another policy is the script's own.
+    if getattr(look_up("dtype_policy"), "name", None) == "float32":
+        state.set_global_attribute("dtype_policy", None)
 
 
 def set_up_keras_2(policy: "Any") -> None:
@@ -110,7 +112,8 @@ def set_up_jax(jax: "Any") -> None:
     flags = os.environ.get("XLA_FLAGS", "").strip()
     is_lost = DETERMINISTIC_XLA not in flags and flags[:2] in ("", "--")
     if os.environ.get("GPUSEAT_REPEATABLE") and is_lost:
-        os.environ["XLA_FLAGS"] = f"{flags} {DETERMINISTIC_XLA}=true".strip()
+        # In front, as XLA stops reading at a word that is no flag.
+        os.environ["XLA_FLAGS"] = f"{DETERMINISTIC_XLA}=true {flags}".strip()
     if mixed_dtype():
         notice(
             "jax",

@@ -16,18 +16,23 @@ if TYPE_CHECKING:
 _NEED_CALLS = ("GPUSEAT_FLOAT32_MATH", "GPUSEAT_MIXED_DTYPE", "GPUSEAT_REPEATABLE")
 
 
-def _narrow_threads(cpus: set[int]) -> None:
-    """A thread that is bound elsewhere stays there."""
+def _narrow_threads(cpus: set[int]) -> dict[int, set[int]]:
+    """Returns each thread's CPUs from before. One that is bound elsewhere stays there."""
+    before = {}
     for thread in map(int, os.listdir("/proc/self/task")):
         with contextlib.suppress(OSError):  # it has ended, or has none of them
-            os.sched_setaffinity(thread, cpus & os.sched_getaffinity(thread))
+            before[thread] = os.sched_getaffinity(thread)
+            os.sched_setaffinity(thread, cpus & before[thread])
+    return before
 
 
-def _widen_threads(bound: set[int], before: set[int]) -> None:
+def _restore_threads(cpus: set[int], before: dict[int, set[int]], for_new: set[int]) -> None:
+    """One that the script has bound since stays there."""
     for thread in map(int, os.listdir("/proc/self/task")):
+        own = before.get(thread, for_new)
         with contextlib.suppress(OSError):
-            if os.sched_getaffinity(thread) == bound:
-                os.sched_setaffinity(thread, before)
+            if os.sched_getaffinity(thread) == cpus & own:
+                os.sched_setaffinity(thread, own)
 
 
 class Tuning:
@@ -38,8 +43,7 @@ class Tuning:
         self._changed = changed
         self._cpus = set(cpus or ())
         self._cpus_before = os.sched_getaffinity(0)
-        if self._cpus:
-            _narrow_threads(self._cpus)
+        self._threads_before = _narrow_threads(self._cpus) if self._cpus else {}
         self._early = {name for name in calls.AFTER_IMPORT if sys.modules.get(name) is not None}
         self._watch = ImportWatch(list(calls.AFTER_IMPORT), self._set_up)
 
@@ -47,7 +51,7 @@ class Tuning:
         """A framework keeps the settings that it has been given."""
         self._watch.stop()
         if self._cpus:
-            _widen_threads(self._cpus, self._cpus_before)
+            _restore_threads(self._cpus, self._threads_before, self._cpus_before)
 
     def _set_up(self, name: str) -> None:
         module = sys.modules[name]
@@ -69,7 +73,7 @@ class Tuning:
 
     def _catch_up_policy(self, policy: Any) -> None:
         if "GPUSEAT_MIXED_DTYPE" in self._changed:
-            policy.set_global_policy(calls.mixed_policy("get_scaled_loss()"))
+            policy.global_policy()  # sets the default, which its public alias would miss
 
     def _catch_up_torch(self, torch: Any) -> None:
         if "OMP_NUM_THREADS" in self._changed and not os.environ.get("MKL_NUM_THREADS"):

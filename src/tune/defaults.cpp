@@ -11,6 +11,31 @@ namespace {
 
 constexpr char k_record[] = "GPUSEAT_OWN_VARIABLES";
 
+bool is_blank(char c) {
+  return c == ' ' || c == '\t' || c == '\n';
+}
+
+// XLA silently stops at the first word that is no flag, and a widely pasted value has one.
+std::string_view flags_read_of(std::string_view text) {
+  char quote = 0;
+  for (size_t at = 1; at < text.size(); ++at) {
+    const char c = text[at];
+    if (quote != 0) {
+      quote = c == quote ? '\0' : quote;
+    } else if (text[at - 1] == '=' && (c == '"' || c == '\'')) {
+      quote = c;
+    } else if (is_blank(text[at - 1]) && !is_blank(c) && c != '-') {
+      return trim(text.substr(0, at));
+    }
+  }
+  return text;
+}
+
+std::string meaning_of(std::string_view flag) {
+  const auto parts = split(flag, '=');
+  return parts.size() == 1 || parts[1] == "1" ? "true" : lowercase(parts[1]);
+}
+
 }  // namespace
 
 Defaults::Defaults(Environment& environment) : m_environment(environment) {
@@ -43,30 +68,24 @@ bool Defaults::offer(const char* name, const std::string& value) {
 }
 
 bool Defaults::offer_flag(const char* name, std::string_view flag) {
-  const std::string_view inherited = trim(environment_text(name));
-  const auto meaning = [](std::string_view word) {
-    return word.find('=') == std::string_view::npos ? fmt::format("{}=true", word)
-                                                    : std::string(word);
-  };
-  std::string words(inherited);
-  std::ranges::replace_if(
-      words, [](char c) { return c == '\t' || c == '\n'; }, ' ');
-  std::string theirs;
+  const std::string flags(trim(m_environment.value_of(name)));
+  const std::string_view read = flags_read_of(flags);
+  std::string words(read);
+  std::ranges::replace_if(words, is_blank, ' ');
+  std::optional<std::string> theirs;
   for (const std::string_view word : split(words, ' ')) {
     if (split(word, '=')[0] == split(flag, '=')[0]) {
-      theirs = meaning(word);
+      theirs = meaning_of(word);
     }
   }
   // XLA takes a value that does not start with a flag for the name of a file of flags.
-  const bool names_file = !inherited.empty() && !inherited.starts_with("--");
-  if (names_file || (!theirs.empty() && theirs != meaning(flag))) {
+  const bool names_file = !flags.empty() && !flags.starts_with("--");
+  if (names_file || (theirs && *theirs != meaning_of(flag))) {
     m_environment.note_overruled(name, std::string(flag));
     return false;
   }
-  const std::string merged(trim(m_environment.value_of(name)));
-  m_environment.set(name, !theirs.empty()  ? merged
-                          : merged.empty() ? std::string(flag)
-                                           : fmt::format("{} {}", merged, flag));
+  const std::string merged = fmt::format("{} {}{}", read, flag, flags.substr(read.size()));
+  m_environment.set(name, theirs ? flags : std::string(trim(merged)));
   return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "core/text.hpp"
 #include "tune/tensor_cores.hpp"
 
 namespace gpuseat {
@@ -23,9 +24,16 @@ Weakest weakest_card(const TuningContext& context) {
   return {tensor_cores_of(device), fmt::format("GPU {} ({})", device.label(), device.name)};
 }
 
+// A user's `alike` has the same effect as `value`, so it is no conflict.
+void offer_unless(Defaults& defaults, const char* name, const char* value, std::string_view alike) {
+  if (lowercase(environment_text(name)) != alike) {
+    defaults.offer(name, value);
+  }
+}
+
 void use_full_float32(Defaults& defaults, Environment& environment) {
   defaults.withdraw("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE");
-  defaults.offer("JAX_DEFAULT_MATMUL_PRECISION", "highest");
+  offer_unless(defaults, "JAX_DEFAULT_MATMUL_PRECISION", "highest", "float32");
   defaults.offer("NVIDIA_TF32_OVERRIDE", "0");
   environment.set("GPUSEAT_FLOAT32_MATH", "full");
 }
@@ -36,7 +44,7 @@ void use_tf32(Defaults& defaults, Environment& environment) {
     environment.note_overruled("NVIDIA_TF32_OVERRIDE", "");
   }
   defaults.offer("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "1");
-  defaults.offer("JAX_DEFAULT_MATMUL_PRECISION", "tensorfloat32");
+  offer_unless(defaults, "JAX_DEFAULT_MATMUL_PRECISION", "tensorfloat32", "high");
   environment.set("GPUSEAT_FLOAT32_MATH", "tf32");
 }
 
@@ -76,11 +84,8 @@ void choose_precision(const TuningContext& context, Precision precision, Default
 
 // XLA aborts on a flag that it does not know, so only ones that every release has belong here.
 void make_deterministic(Defaults& defaults, Environment& environment) {
-  defaults.offer("TF_DETERMINISTIC_OPS", "1");
-  // cuBLAS is repeatable with either of two values.
-  if (environment_text("CUBLAS_WORKSPACE_CONFIG") != ":16:8") {
-    defaults.offer("CUBLAS_WORKSPACE_CONFIG", ":4096:8");
-  }
+  offer_unless(defaults, "TF_DETERMINISTIC_OPS", "1", "true");
+  offer_unless(defaults, "CUBLAS_WORKSPACE_CONFIG", ":4096:8", ":16:8");
   defaults.offer_flag("XLA_FLAGS", "--xla_gpu_deterministic_ops=true");
   environment.set("GPUSEAT_REPEATABLE", "1");
 }

@@ -92,6 +92,8 @@ void review_speed(Review& review, const Request& request) {
     review.conflict_if(!threads.empty() && review.job_has(name) != threads, name,
                        fmt::format("it wins over OMP_NUM_THREADS={} in {}", threads, where));
   }
+  review.conflict_if(request.tune && review.job_has("PJRT_NPROC").empty(), "NPROC",
+                     "it sizes JAX's pools in place of --tune");
   review.conflict_if(request.tune && review.job_has("CUDA_CACHE_DISABLE") == "1",
                      "CUDA_CACHE_DISABLE", "it turns off the cache that --tune enlarges");
   review.conflict_if(request.tune && review.job_has("CUDA_LAUNCH_BLOCKING") == "1",
@@ -110,8 +112,11 @@ void review_precision(Review& review) {
 
 std::string describe_overruled(const Environment::Overruled& overruled) {
   const Variable* variable = find_variable(overruled.name);
+  if (overruled.wanted.empty()) {
+    return fmt::format("it wins over {}, until you unset it", variable->option);
+  }
   return fmt::format("it wins over {}, which needs {}; unset it to get that", variable->option,
-                     overruled.wanted.empty() ? "it unset" : overruled.wanted);
+                     overruled.wanted);
 }
 
 std::vector<Remark> review_environment(const Request& request, const Environment& environment) {

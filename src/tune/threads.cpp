@@ -15,9 +15,14 @@ constexpr char k_share_variable[] = "GPUSEAT_CORE_SHARE";
 
 // MKL and OpenBLAS follow the first. Setting theirs too would beat a user's own OMP_NUM_THREADS.
 void size_pools(Defaults& defaults, unsigned threads) {
-  for (const char* name :
-       {"OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "PJRT_NPROC"}) {
+  for (const char* name : {"OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"}) {
     defaults.offer(name, std::to_string(threads));
+  }
+  // JAX reads a user's NPROC only while this is unset.
+  if (environment_text("NPROC").empty()) {
+    defaults.offer("PJRT_NPROC", std::to_string(threads));
+  } else {
+    defaults.withdraw("PJRT_NPROC");
   }
 }
 

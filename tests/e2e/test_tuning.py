@@ -112,6 +112,38 @@ def test_a_variable_that_defeats_a_numerical_option_gets_a_notice(single, flag, 
     assert (name, "conflict") in remarks(single, flag, **{name: value})
 
 
+def test_another_spelling_of_the_same_choice_is_no_conflict(single):
+    own = {
+        "TF_DETERMINISTIC_OPS": "True",
+        "CUBLAS_WORKSPACE_CONFIG": ":16:8",
+        "XLA_FLAGS": "--xla_gpu_deterministic_ops=1",
+    }
+    for precision, spelling in (("full", "float32"), ("tf32", "high")):
+        own["JAX_DEFAULT_MATMUL_PRECISION"] = spelling
+        env, said = job_env(single, "--deterministic", "--precision", precision, env=own)
+        assert env.items() >= own.items() and said == ""
+
+
+def test_a_flag_goes_before_the_word_at_which_xla_stops_reading(single):
+    flag, stray = "--xla_gpu_deterministic_ops=true", "intra_op_parallelism_threads=1"
+    for read, unread in (("--a=false", stray), ("--a='b c' --d", f"{stray} {flag}")):
+        merged = f"{read} {flag} {unread}"
+        for given in (f"{read} {unread}", merged):
+            env, said = job_env(single, "--deterministic", env={"XLA_FLAGS": given})
+            assert (env["XLA_FLAGS"], said) == (merged, "")
+    (single.directory / "jax.py").write_text("")
+    script = f"os.environ['XLA_FLAGS'] = '--a {stray}'; import jax; print(os.environ['XLA_FLAGS'])"
+    command = ["--deterministic", sys.executable, "-c", "import os; " + script]
+    result = single.gpuseat("run", *command, env={"PYTHONPATH": single.directory})
+    assert result.stdout == f"{flag} --a {stray}\n"
+
+
+def test_the_users_nproc_still_sizes_jax(single):
+    for outer in ((), ("gpuseat", "run", "--tune", "--")):
+        assert "PJRT_NPROC" not in job_env(single, "--tune", under=(*outer, "env", "NPROC=3"))[0]
+    assert remarks(single, "--tune", NPROC="3") == {("NPROC", "conflict")}
+
+
 def test_eval_twice_is_eval_once_and_a_later_choice_replaces_an_earlier(single):
     def after(*choices):
         script = "".join(f'eval "$(gpuseat env {choice})"; ' for choice in choices) + "env | sort"

@@ -123,3 +123,17 @@ def test_claim_binds_every_thread_and_release_undoes_it(make_lab):
     with raises(gpuseat.RequestError, "precision='half'"): gpuseat.claim(precision="half")
     """
     run_script(make_lab(TWO_NODES), script, under=ON_BOTH)
+
+
+def test_release_does_not_widen_a_threads_own_binding(make_lab):
+    script = f"""
+    import threading
+    threads = [threading.Thread(target=threading.Event().wait, daemon=True) for _ in range(3)]
+    for thread, cpu in zip(threads, {BOTH}):
+        thread.start()
+        os.sched_setaffinity(thread.native_id, [cpu])
+    with gpuseat.claim(device=1, tune=True): threads[2].start()
+    bindings = [sorted(os.sched_getaffinity(thread.native_id)) for thread in threads]
+    assert bindings == [[{FIRST}], [{SECOND}], list({BOTH})], bindings
+    """
+    run_script(make_lab(TWO_NODES), script, under=ON_BOTH)

@@ -130,12 +130,26 @@ def test_an_unmodified_keras_script_learns_in_mixed_precision(make_lab, machine,
 def test_claim_tunes_a_tensorflow_that_is_already_imported(lab):
     script = """
     import keras, tf_keras, tuned
+    assert keras.mixed_precision.global_policy().name == "float32"
     with warns(): gpuseat.claim(tune=True, xla=True, precision="mixed", deterministic=True)
     expected = {"cluster": True, "deterministic": True, "policy": "mixed_bfloat16", "inter_op": 1}
     assert tuned.tensorflow_state().items() >= expected.items(), tuned.tensorflow_state()
     assert tf_keras.layers.Dense(1).compute_dtype == "bfloat16"
     """
     run_script(lab, script, "tensorflow", under=ON_BOTH)
+
+
+@pytest.mark.full
+def test_claim_gives_way_to_the_scripts_earlier_policy_and_floatx(lab):
+    script = """
+    import keras, tf_keras
+    keras.mixed_precision.set_global_policy("float64")
+    tf_keras.backend.set_floatx("float64")
+    gpuseat.claim(precision="mixed")
+    dtypes = [module.layers.Dense(1).compute_dtype for module in (keras, tf_keras)]
+    assert dtypes == ["float64"] * 2, dtypes
+    """
+    run_script(lab, script, "tensorflow")
 
 
 @pytest.mark.full
