@@ -28,6 +28,10 @@ class Gauge(ABC):
     @abstractmethod
     def _is_out_of_memory(self, error: BaseException) -> bool: ...
 
+    def _failed_allocations(self) -> int:
+        """A running count, where the framework keeps one. It shows errors that a step catches."""
+        return 0
+
     def _free(self) -> None:
         gc.collect()
 
@@ -37,8 +41,10 @@ class Gauge(ABC):
             # The first call also tunes kernels, and comes before an optimiser has its state.
             step()
             self._restart_peaks()
-            before = self._peaks()
+            before, failures = self._peaks(), self._failed_allocations()
             step()
+            if self._failed_allocations() > failures:
+                return None
             return [peak if peak > held else 0 for peak, held in zip(self._peaks(), before)]
         except Exception as error:
             if not any(map(self._is_out_of_memory, _with_causes(error))):
@@ -94,6 +100,9 @@ class TorchGauge(Gauge):
         return isinstance(error, getattr(self._cuda, "OutOfMemoryError", ())) or (
             isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
         )
+
+    def _failed_allocations(self) -> int:
+        return sum(self._cuda.memory_stats(each).get("num_ooms", 0) for each in self._devices)
 
     def _free(self) -> None:
         super()._free()

@@ -56,6 +56,9 @@ std::vector<Bytes> sizes_in(const Json& list) {
 std::string result_json(const Search& search, std::span<const TrialResult> results,
                         const std::string& failure) {
   Json json = answer_json(search, failure);
+  if (const BatchSize size = largest_sure_fit(results); size != 0) {
+    json["largest_fit"] = size;
+  }
   for (const TrialResult& result : results) {
     json["trials"].push_back(trial_json(search, result.trial));
     json["trials"].back()["log"] = result.log.empty() ? Json() : Json(result.log);

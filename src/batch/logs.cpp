@@ -54,4 +54,31 @@ std::string last_line_of(const std::string& path) {
   return std::string(text.substr(text.find_last_of("\r\n") + 1));
 }
 
+void copy_log_without(std::string_view text, const std::string& from, const std::string& to) {
+  const File log(open(from.c_str(), O_RDONLY | O_CLOEXEC));
+  const File copy(open(to.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  char block[1 << 16];
+  std::string line;
+  for (ssize_t length = 1; length > 0;) {
+    length = std::max<ssize_t>(read(log.get(), block, sizeof block), 0);
+    std::string kept;
+    const auto end_line = [&] {
+      kept += line.find(text) == std::string::npos ? line : "";
+      line.clear();
+    };
+    for (const char next : std::string_view(block, static_cast<size_t>(length))) {
+      line += next;
+      if (next == '\n' || next == '\r' || line.size() >= sizeof block) {
+        end_line();
+      }
+    }
+    if (length == 0) {
+      end_line();
+    }
+    if (!copy || !write_all(copy.get(), kept)) {
+      fail_to_write(to);
+    }
+  }
+}
+
 }  // namespace gpuseat::batch

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <numeric>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
@@ -33,6 +34,14 @@ std::string describe_exit(int wait_status) {
 }
 
 }  // namespace
+
+BatchSize largest_sure_fit(std::span<const TrialResult> results) {
+  BatchSize largest = 0;
+  for (const TrialResult& result : results) {
+    largest = result.trial.fits && !result.cut_short ? result.trial.size : largest;
+  }
+  return largest;
+}
 
 struct Runner::Running {
   Seat seat;
@@ -96,9 +105,17 @@ void Runner::observe(Running& running) const {
 bool Runner::log_shows_out_of_memory(const Running& running) const {
   const auto line = m_listener.out_of_memory_in(running.log_path);
   // TensorFlow and JAX report the driver's every denial, and then make do with less.
-  return line &&
-         !(running.sighting.allocator == Allocator::patient && running.sighting.denials.count > 0 &&
-           line->find("CUDA_ERROR_OUT_OF_MEMORY") != std::string::npos);
+  constexpr std::string_view k_denial = "CUDA_ERROR_OUT_OF_MEMORY";
+  if (!line || running.sighting.allocator != Allocator::patient ||
+      running.sighting.denials.count == 0 || line->find(k_denial) == std::string::npos) {
+    return line.has_value();
+  }
+  // Only one line is given as evidence, and a real failure may follow it.
+  const std::string rest = running.log_path + ".rest";
+  copy_log_without(k_denial, running.log_path, rest);
+  const bool has_failed = m_listener.out_of_memory_in(rest).has_value();
+  unlink(rest.c_str());
+  return has_failed;
 }
 
 void Runner::wait_for(Running& running, ProcessTree& processes) const {
@@ -156,6 +173,22 @@ void Runner::judge(const Running& running, int wait_status, TrialResult& result)
   m_is_first = false;
 }
 
+// A larger batch takes longer to load, so its time may be up before its first step.
+void Runner::compare_with_first_fit(const Running& running, TrialResult& result) {
+  if (!m_first_fit) {
+    m_first_fit = result.trial;
+  }
+  const auto total = [](const Trial& trial) {
+    return std::accumulate(trial.peaks.begin(), trial.peaks.end(), Bytes{0});
+  };
+  if (running.finding == Watch::Finding::time_is_up &&
+      total(result.trial) < total(*m_first_fit) / 10 * 9) {
+    result.cut_short = true;
+    result.remark = fmt::format("less than size {} took, so it may have been ended too soon",
+                                m_first_fit->size);
+  }
+}
+
 TrialResult Runner::run(BatchSize size) {
   Running running{.log_path = m_logs.path_of(size)};
   const Publication publication = m_room.seat_trial(running.seat);
@@ -185,6 +218,9 @@ TrialResult Runner::run(BatchSize size) {
   // Whatever recovers from a denial had memory to spare, or can do with less.
   result.trial.pooled =
       sighting.allocator != Allocator::direct || (result.trial.fits && sighting.denials.count > 0);
+  if (result.trial.fits) {
+    compare_with_first_fit(running, result);
+  }
   if (result.trial.fits || result.exec_error != 0) {
     unlink(std::exchange(result.log, "").c_str());
   }

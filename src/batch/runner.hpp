@@ -14,10 +14,14 @@ struct TrialResult {
 
   Verdict verdict = Verdict::fits;
   Trial trial;
-  std::string remark;  // why it is too large, or how it failed
+  std::string remark;  // why it is too large or in doubt, or how it failed
   std::string log;     // empty once it is deleted
   int exec_error = 0;
+  bool cut_short = false;  // time was up while it had clearly less memory than the first fit
 };
+
+// Leaves out those that were cut short.
+BatchSize largest_sure_fit(std::span<const TrialResult> results);
 
 // Runs the command at one size after another, and judges each trial.
 class Runner {
@@ -48,6 +52,7 @@ private:
   bool log_shows_out_of_memory(const Running& running) const;
   void wait_for(Running& running, ProcessTree& processes) const;
   void judge(const Running& running, int wait_status, TrialResult& result);
+  void compare_with_first_fit(const Running& running, TrialResult& result);
 
   char** m_command;
   Duration m_trial_time;
@@ -58,6 +63,7 @@ private:
   std::string m_support_directory;
   LogDirectory m_logs;
   bool m_is_first = true;
+  std::optional<Trial> m_first_fit;
   std::optional<Bytes> m_excused;  // the size of that request
 };
 

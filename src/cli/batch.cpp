@@ -61,6 +61,10 @@ std::string why_stopped(const TrialResult& result, const Search& search, char** 
                      describe_last_fit(search), result.log);
 }
 
+BatchSize size_of(const TrialResult& result) {
+  return result.trial.size;
+}
+
 // Returns why there is no answer; empty if there is one.
 std::string run_trials(Runner& runner, Search& search, std::vector<TrialResult>& results,
                        char** command, const std::function<void(const std::string&)>& notice) {
@@ -84,6 +88,13 @@ std::string run_trials(Runner& runner, Search& search, std::vector<TrialResult>&
         "fail; let it fail when memory runs out, or ask for more",
         first);
   }
+  if (const auto fit = std::ranges::find(results, search.largest_fit(), size_of);
+      fit != results.end() && fit->cut_short) {
+    return fmt::format(
+        "no answer, as size {} had less memory when its time was up than a smaller one needed; the "
+        "last size that surely fitted was {}; raise --trial-time",
+        search.largest_fit(), largest_sure_fit(results));
+  }
   return search.outcome() == Search::Outcome::found ? "" : why_no_answer(search);
 }
 
@@ -103,9 +114,11 @@ int search_in(Seating& seating, const Invocation& invocation, const Options& opt
   }
 
   failure.empty() ? notice(describe_answer(search)) : say(failure);
-  if (const auto last = results.back().verdict;
-      last == Verdict::failed || last == Verdict::no_gpu) {
-    show_cause(results.back().log);
+  // After a refusal any failure counts as too large. If nothing fits, the cause may be another.
+  if (const TrialResult& last = results.back();
+      last.verdict == Verdict::failed || last.verdict == Verdict::no_gpu ||
+      (search.largest_fit() == 0 && !out_of_memory_in(last.log))) {
+    show_cause(last.log);
   }
   if (invocation.json) {
     print(result_json(search, results, failure));

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -185,6 +186,23 @@ def test_a_refusal_that_the_program_can_do_without_is_no_failure(single, refused
     assert_near(search(single, "-m 8G --headroom 0", f"{LINEAR} {refused}"), 648)
 
 
+def test_a_refusal_that_jax_recovers_from_does_not_hide_its_failure(single):
+    """The path makes it pass for JAX, which reports each refusal and goes on."""
+    (single.directory / "jaxlib").mkdir()
+    shutil.copy(shutil.which("allocate", path=single.env["PATH"]), single.directory / "jaxlib")
+    script = """jaxlib/allocate try 99999 1 takes 10 {} say up hang > up-{} &
+        until [ -s up-{} ]; do sleep 0.01; done; sleep 1
+        echo 'failed to allocate 8.00GiB from device: CUDA_ERROR_OUT_OF_MEMORY: out of memory'
+        [ {} -lt 3 ] || printf 'RESOURCE_EXHAUSTED: Out of memory while trying to allocate 9'"""
+    assert search(single, "-m 8G --max 3", script)["batch_size"] == 2
+    assert [log.name for log in single.directory.glob("gpuseat-batch-*/*")] == ["3.log"]
+
+
+def test_a_crash_after_a_harmless_refusal_is_shown(single):
+    result = batch(single, "-m 8G", "allocate try 99999 1 take 2; echo KeyError: label; exit 1")
+    assert_no_answer(result, "its last line: KeyError: label")
+
+
 def test_a_silently_caught_failure_at_every_size_is_no_answer(single):
     result = batch(single, "-m 8G --max 8", "allocate try 9000 1")
     assert_no_answer(result, "no size is known to fit")
@@ -194,6 +212,14 @@ def test_trial_time_counts_from_the_first_use_of_the_gpu(single):
     script = f"trap 'echo {{}} >> ended; exit 9' TERM; sleep 0.6; {LINEAR} hang & wait"
     assert search(single, "--trial-time 500ms --max 20", script)["batch_size"] == 20
     assert (single.directory / "ended").read_text().split() == ["2", "20"]
+
+
+def test_a_trial_that_is_ended_before_its_first_step_is_no_answer(single):
+    script = "if [ {} = 2 ]; then allocate take 1000; else allocate take 100 hang; fi"
+    result = batch(single, "--json -m 8G --max 8 --trial-time 1s", script)
+    answer = json.loads(result.stdout)
+    assert (result.returncode, answer["batch_size"], answer["largest_fit"]) == (1, None, 2)
+    assert "surely fitted was 2; raise --trial-time" in result.stderr
 
 
 def test_trial_time_does_not_pass_a_trial_that_was_just_refused(single):

@@ -54,6 +54,13 @@ def test_pytorch(framework_lab):
     with raises(gpuseat.BatchSizeError, "took no GPU memory"): find(lambda size: None)
     with raises(gpuseat.BatchSizeError, "does not depend"): find(lambda size: step(4))
 
+    def skips_a_batch_that_is_too_large(size):
+        with contextlib.suppress(torch.OutOfMemoryError): step(size)
+
+    assert 0.9 * most <= find(skips_a_batch_that_is_too_large, headroom=0, max=9999) <= 1.06 * most
+    with raises(gpuseat.BatchSizeError, "the minimum"):
+        find(skips_a_batch_that_is_too_large, min=5000, max=5000)
+
     def breaks(size):
         step(size) if size < 10 else {}["missing"]
 
