@@ -142,7 +142,6 @@ void Seating::take_seat(const Request& request, const Occupant& occupant,
     size_frameworks(m_environment, seat, preload.directory);
   }
   prepare_ranks({.request = request,
-                 .machine = m_probe->machine(),
                  .claim = *m_claim,
                  .joint = m_joint ? &*m_joint : nullptr,
                  .command = command,

@@ -9,6 +9,7 @@
 #include "core/process_tree.hpp"
 #include "core/system.hpp"
 #include "core/text.hpp"
+#include "probe/host.hpp"
 #include "probe/launchers.hpp"
 
 namespace gpuseat {
@@ -17,7 +18,7 @@ namespace {
 constexpr unsigned k_most_local_ranks = 4096;
 
 [[noreturn]] void refuse(const char* name, std::string_view problem) {
-  throw RequestError("{}={} {}; start the ranks with a launcher, or unset it", name,
+  throw RequestError("{}={} {}; start the ranks with a launcher, unset it, or add --alone", name,
                      environment_text(name), problem);
 }
 
@@ -27,14 +28,6 @@ unsigned number(const char* name) {
     refuse(name, "is not a number");
   }
   return *value;
-}
-
-// A batch script has no step, salloc's shell has one of Slurm's reserved step numbers, and the
-// shell of srun --pty is alone however many tasks were asked for.
-bool in_slurm_step() {
-  constexpr uint64_t k_first_reserved_step = 0xfffffff0;
-  const auto step = parse_integer<uint64_t>(environment_text("SLURM_STEP_ID"));
-  return step && *step < k_first_reserved_step && !environment_value("SLURM_PTY_PORT");
 }
 
 // "2(x3),1" is two tasks on each of three nodes, then one.
@@ -68,9 +61,14 @@ bool is_same_rank(pid_t process, const Launcher& launcher) {
   });
 }
 
+bool is_subshell(pid_t process) {
+  const auto command = process_command(process);
+  return command && command == process_command(parent_of(process).value_or(0));
+}
+
 pid_t launcher_process(const Launcher& launcher) {
   pid_t process = getppid();
-  while (process > 1 && is_same_rank(process, launcher)) {
+  while (process > 1 && (is_same_rank(process, launcher) || is_subshell(process))) {
     process = parent_of(process).value_or(0);
   }
   return process;
@@ -88,11 +86,6 @@ std::string job_of(const Launcher& launcher) {
 
 bool is_slurm(const Launcher& launcher) {
   return std::string_view(launcher.name) == "srun";
-}
-
-bool applies(const Launcher& launcher) {
-  return launcher.sign == nullptr ||
-         (is_slurm(launcher) ? in_slurm_step() : environment_value(launcher.sign).has_value());
 }
 
 LocalRank read_rank(const Launcher& launcher) {
@@ -123,7 +116,7 @@ std::optional<LocalRank> local_rank() {
   std::optional<LocalRank> only_rank;
   const Launcher* half_set = nullptr;
   for (const Launcher& launcher : k_launchers) {
-    if (!applies(launcher)) {
+    if (!launcher.applies()) {
       continue;
     }
     const bool has_index = !environment_text(launcher.index).empty();

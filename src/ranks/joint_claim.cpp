@@ -15,7 +15,6 @@ using namespace std::chrono_literals;
 
 // A launcher starts its ranks within moments of each other. Some may never run gpuseat.
 constexpr Duration k_time_for_company = 2s;
-constexpr uint64_t k_port_turn = 1;
 
 // Under Slurm's device limits each rank's mask is "0", and only the UUIDs differ.
 uint64_t view_of(const Request& request, const Machine& machine) {
@@ -40,52 +39,39 @@ bool may_differ_by_rank(const Request& request) {
          !request.devices.names.empty();
 }
 
-unsigned usable_devices(Request request, Probe& probe, Ledger& ledger) {
-  request.gpus = 1;
-  request.all_gpus = false;
-  Survey survey(request, probe, ledger);
-  survey.look(Waiter(ledger, request.drain_limit).ticket());
-  return survey.candidates().size();
-}
-
 }  // namespace
 
-JointClaim::JointClaim(LocalRank rank, Probe& probe, Ledger& ledger, const ClaimListener& listener)
+JointClaim::JointClaim(LocalRank rank, Probe& probe, Ledger& ledger, ClaimListener listener)
     : m_rank(std::move(rank)),
       m_probe(probe),
       m_ledger(ledger),
-      m_listener(listener),
+      m_listener(std::move(listener)),
       m_meeting(ledger, m_rank) {}
 
 Claim JointClaim::claim(const Request& request, Cap cap) {
-  const Moment deadline = now() + request.timeout;
+  const Moment deadline = request.timeout == k_never ? k_never : now() + request.timeout;
   arrive(request);
-  const unsigned usable = usable_devices(request, m_probe, m_ledger);
   // Too few cards are either a mistake or this rank's part of them, which only the others can tell.
-  const bool is_in_doubt =
-      usable < std::max(request.gpus.value_or(0), m_rank.count) && may_differ_by_rank(request);
+  const bool is_in_doubt = m_usable.size() < std::max(request.gpus.value_or(0), m_rank.count) &&
+                           may_differ_by_rank(request);
   const Company company = is_in_doubt ? wait_for_company() : Company{m_rank.count, m_rank.count};
-  Request joint = for_company(request, company, usable);
+  Claim claim = join_or_claim(for_company(request, company), cap, deadline);
+  take_place(claim.seat);
+  m_meeting.end_turn(Turn::claim);
 
-  // Past the deadline the rank that has the turn gives up too, unless it was stopped.
-  if (!m_meeting.take_turn(m_note.view, std::max(deadline, now()) + k_patience)) {
-    throw TimeoutError("timed out waiting for another rank of this job to claim its GPUs");
+  const size_t gpus = claim.devices.size();
+  if (m_rank.index == 0 && gpus < company.known) {
+    m_listener.notice(crowding_notice(company.known, gpus));
+  } else if (m_rank.index == 0 && gpus > company.possible && request.per_rank.value_or(false)) {
+    m_listener.notice(fmt::format("--per-rank shows each rank one GPU, so {} of the {} go unused",
+                                  gpus - company.possible, gpus));
   }
-  std::optional<Claim> claim = join_others();
-  if (!claim) {
-    joint.timeout = request.timeout == k_never ? k_never : std::max<Duration>(deadline - now(), 0s);
-    m_probe.refresh();
-    claim.emplace(claim_seat(joint, cap, m_probe, m_ledger, m_listener));
-    claim->publication->share();
-    if (claim->devices.size() < company.known) {
-      m_listener.notice(crowding_notice(company.known, claim->devices.size()));
-    }
+  // Some wrappers give each rank the same cards, with its own first.
+  if (request.devices.names.empty() && environment_value("CUDA_VISIBLE_DEVICES") &&
+      std::ranges::is_permutation(claim.devices, m_visible)) {
+    claim.devices = m_visible;
   }
-  m_note.place = free_place(claim->seat);
-  m_note.seat = claim->seat.id;
-  m_meeting.post(m_note);
-  m_meeting.end_turn(m_note.view);
-  return std::move(*claim);
+  return claim;
 }
 
 void JointClaim::arrive(const Request& request) {
@@ -94,12 +80,16 @@ void JointClaim::arrive(const Request& request) {
             .options = options_of(request),
             .visit = before.visit + 1,
             .port = before.port};
-  // The seat of an earlier command still serves, if other ranks have kept it.
-  if (before.view == m_note.view && before.options == m_note.options) {
-    m_note.seat = before.seat;
-    m_note.place = before.place;
-  }
   m_meeting.post(m_note);
+
+  Request for_one = request;
+  for_one.gpus = 1;
+  for_one.all_gpus = false;
+  Waiter newcomer(m_ledger, request.drain_limit);
+  Survey survey(for_one, m_probe, m_ledger);
+  survey.look(newcomer.ticket());
+  m_visible = survey.visible();
+  m_usable = survey.candidates();
 }
 
 JointClaim::Company JointClaim::wait_for_company() const {
@@ -113,41 +103,65 @@ JointClaim::Company JointClaim::wait_for_company() const {
   }
 }
 
-Request JointClaim::for_company(Request request, Company company, unsigned usable) const {
-  const bool takes_all = request.all_gpus || (!request.gpus && !request.devices.names.empty());
-  unsigned gpus = takes_all ? usable : std::min(company.possible, usable);
-  if (request.gpus && company.known == m_rank.count) {
-    gpus = *request.gpus;
-  } else if (request.gpus) {
-    gpus = std::min((*request.gpus * company.possible + m_rank.count - 1) / m_rank.count, usable);
+Request JointClaim::for_company(Request request, Company company) const {
+  const unsigned usable = m_usable.size();
+  const bool has_only_a_part = company.possible < m_rank.count;
+  if (request.gpus && has_only_a_part) {
+    const unsigned part = (*request.gpus * company.possible + m_rank.count - 1) / m_rank.count;
+    request.gpus = std::min(part, usable);
+  } else if (!request.gpus && !request.all_gpus && request.devices.names.empty()) {
+    request.all_gpus = has_only_a_part || usable <= m_rank.count;
+    request.gpus = request.all_gpus ? std::nullopt : std::optional(m_rank.count);
   }
-  if (gpus < company.known && !request.memory) {
+  if (const unsigned gpus = request.gpus.value_or(usable);
+      gpus < company.known && !request.memory) {
     refuse_crowding(company.known, gpus);
-  }
-  if (!takes_all) {
-    request.gpus = gpus;
   }
   return request;
 }
 
-std::optional<Claim> JointClaim::join_others() {
+// One rank at a time stands in line. The others keep looking for a seat to join meanwhile, as the
+// job may be unable to free one without them.
+Claim JointClaim::join_or_claim(Request request, Cap cap, Moment deadline) {
+  // Past the deadline the rank in line gives up too, unless it was stopped.
+  const Moment last_chance = std::max(deadline, now()) + k_patience;
+  for (bool has_turn = false;; has_turn = m_meeting.take_turn(Turn::claim, now() + 100ms)) {
+    if (auto claim = join_others(request)) {
+      return std::move(*claim);
+    }
+    if (has_turn) {
+      break;
+    }
+    if (now() >= last_chance) {
+      throw TimeoutError("timed out waiting for another rank of this job to claim its GPUs");
+    }
+  }
+  request.timeout = deadline == k_never ? k_never : std::max<Duration>(deadline - now(), 0s);
+  m_probe.refresh();
+  Claim claim = claim_seat(request, cap, m_probe, m_ledger, m_listener);
+  claim.publication->share();
+  return claim;
+}
+
+std::optional<Claim> JointClaim::join_others(const Request& request) {
   const auto notes = m_meeting.notes();
+  if (std::ranges::count(notes, RecordId{0}, &RankNote::seat) == m_rank.count) {
+    return std::nullopt;
+  }
   for (Seat& seat : m_ledger.read().seats) {
-    const auto other = std::ranges::find(notes, seat.id, &RankNote::seat);
-    if (other == notes.end() || other->view != m_note.view) {
+    const auto holder = std::ranges::find(notes, seat.id, &RankNote::seat);
+    if (holder == notes.end() || !should_join(seat, *holder, request)) {
       continue;
     }
-    if (other->options != m_note.options && other->visit == m_note.visit) {
-      throw RequestError(
-          "local ranks {} and {} ask for different seats, but a job's ranks share one; give them "
-          "the same options",
-          other - notes.begin(), m_rank.index);
-    }
-    auto publication = other->options == m_note.options ? m_ledger.join(seat) : std::nullopt;
-    if (!publication) {
+    Claim claim{.publication = m_ledger.join(seat)};
+    if (!claim.publication) {
       continue;
     }
-    Claim claim{.publication = std::move(publication)};
+    if (holder->options != m_note.options) {
+      m_listener.notice(
+          "the other ranks have gone on to a later command, so this runs in its seat");
+      m_note.options = holder->options;
+    }
     for (const Share& share : seat.shares) {
       claim.devices.push_back(m_probe.machine().find(share.uuid).value());
     }
@@ -157,43 +171,71 @@ std::optional<Claim> JointClaim::join_others() {
   return std::nullopt;
 }
 
-// The position that goes with the rank's number, unless ranks with other cards lie between.
-unsigned JointClaim::free_place(const Seat& seat) const {
-  std::vector<unsigned> ranks_at(seat.shares.size());
-  const auto notes = m_meeting.notes();
-  for (unsigned rank = 0; rank < notes.size(); ++rank) {
-    if (rank != m_rank.index && notes[rank].seat == seat.id) {
-      ++ranks_at[notes[rank].place % ranks_at.size()];
+bool JointClaim::should_join(const Seat& seat, const RankNote& holder,
+                             const Request& request) const {
+  const Machine& machine = m_probe.machine();
+  const size_t common = std::ranges::count_if(
+      m_usable, [&](DeviceId id) { return seat.share_of(machine.devices[id].uuid) != nullptr; });
+  const bool is_same_command = holder.visit == m_note.visit;
+  if (common < seat.shares.size()) {
+    if (is_same_command && common > 0 && seat.exclusive &&
+        m_usable.size() - common < request.gpus.value_or(m_usable.size())) {
+      throw RequestError(
+          "the GPUs that this job's ranks may use overlap in part, so they would wait for each "
+          "other; give them the same cards, or different ones");
     }
+    return false;
+  }
+  if (holder.options == m_note.options) {
+    return true;
+  }
+  if (is_same_command) {
+    throw RequestError(
+        "two ranks of this job ask for different seats, but its ranks share one; give them the "
+        "same options, or add --alone to a command that not all of them run");
+  }
+  // Ranks that are ahead may be waiting there for this one.
+  const Bytes needed =
+      request.memory ? request.memory->of(machine.devices[m_usable[0]].capacity()) : k_largest_size;
+  return holder.visit > m_note.visit && (seat.exclusive || seat.shares[0].bytes >= needed);
+}
+
+// The position that goes with the rank's number, unless ranks with other cards lie between.
+void JointClaim::take_place(const Seat& seat) {
+  m_meeting.take_turn(Turn::place, now() + k_patience);
+  std::vector<unsigned> ranks_at(seat.shares.size());
+  bool is_split = false;
+  for (const RankNote& other : m_meeting.notes()) {
+    ranks_at[other.place % ranks_at.size()] += other.seat == seat.id ? 1 : 0;
+    is_split |= other.view != 0 && other.view != m_note.view;
   }
   const unsigned usual = m_rank.index % ranks_at.size();
   const auto emptiest = std::ranges::min_element(ranks_at);
   if (*emptiest > 0 && seat.exclusive) {
     refuse_crowding(ranks_at.size() + 1, ranks_at.size());
   }
-  const bool has_all_ranks = std::ranges::count(notes, m_note.view, &RankNote::view) +
-                                 std::ranges::count(notes, uint64_t{0}, &RankNote::view) ==
-                             m_rank.count;
-  return ranks_at[usual] == *emptiest || (has_all_ranks && !seat.exclusive)
-             ? usual
-             : emptiest - ranks_at.begin();
+  const bool is_usual_taken = ranks_at[usual] > *emptiest && (is_split || seat.exclusive);
+  m_note.place = is_usual_taken ? emptiest - ranks_at.begin() : usual;
+  m_note.seat = seat.id;
+  m_meeting.post(m_note);
+  m_meeting.end_turn(Turn::place);
 }
 
 void JointClaim::refuse_crowding(unsigned ranks, unsigned gpus) const {
   throw RequestError(
       "{} started {} ranks here, but there {} only {} for them; start fewer, ask for more with "
-      "--gpus, or let them share with --memory",
+      "--gpus, share with --memory, or add --alone if each is to claim for itself",
       m_rank.launcher, ranks, gpus == 1 ? "is" : "are", counted(gpus, "GPU"));
 }
 
 unsigned JointClaim::agree_on_port() {
-  m_meeting.take_turn(k_port_turn, now() + k_patience);
+  m_meeting.take_turn(Turn::port, now() + k_patience);
   m_note.port = std::ranges::max(m_meeting.notes(), {}, &RankNote::port).port;
   if (m_note.port == 0) {
     m_note.port = find_free_port();
   }
   m_meeting.post(m_note);
-  m_meeting.end_turn(k_port_turn);
+  m_meeting.end_turn(Turn::port);
   return m_note.port;
 }
 

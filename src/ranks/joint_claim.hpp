@@ -9,14 +9,14 @@ namespace gpuseat {
 // first to come claims it, and the others join.
 class JointClaim {
 public:
-  JointClaim(LocalRank rank, Probe& probe, Ledger& ledger, const ClaimListener& listener);
+  JointClaim(LocalRank rank, Probe& probe, Ledger& ledger, ClaimListener listener);
 
   // As claim_seat. The request's --gpus counts for the host, and defaults to one for each rank.
   Claim claim(const Request& request, Cap cap);
 
   const LocalRank& rank() const { return m_rank; }
 
-  // The position of this rank's own card in the seat.
+  // The position of this rank's own card among the seat's shares.
   unsigned place() const { return m_note.place; }
 
   // A free port, the same for all the ranks; 0 if there is none.
@@ -33,9 +33,11 @@ private:
 
   void arrive(const Request& request);
   Company wait_for_company() const;
-  Request for_company(Request request, Company company, unsigned usable) const;
-  std::optional<Claim> join_others();
-  unsigned free_place(const Seat& seat) const;
+  Request for_company(Request request, Company company) const;
+  Claim join_or_claim(Request request, Cap cap, Moment deadline);
+  std::optional<Claim> join_others(const Request& request);
+  bool should_join(const Seat& seat, const RankNote& holder, const Request& request) const;
+  void take_place(const Seat& seat);
   [[noreturn]] void refuse_crowding(unsigned ranks, unsigned gpus) const;
 
   LocalRank m_rank;
@@ -44,6 +46,8 @@ private:
   ClaimListener m_listener;
   Meeting m_meeting;
   RankNote m_note;
+  std::vector<DeviceId> m_visible;  // in the order of the inherited mask
+  std::vector<DeviceId> m_usable;
 };
 
 }  // namespace gpuseat

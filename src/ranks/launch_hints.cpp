@@ -50,8 +50,11 @@ bool names_several_hosts(std::string_view name, std::string_view value) {
     return !is_one_of(value, {"1", "1:1"});
   }
   if (is_one_of(name, {"master-addr", "main-process-ip", "rdzv-endpoint"}) ||
-      (is_option && is_one_of(name, {"host", "hosts", "hostfile", "machinefile"}))) {
-    return !value.starts_with("localhost") && !value.starts_with("127.");
+      (is_option && is_one_of(name, {"host", "hosts", "hostfile", "machinefile"})) ||
+      (is_option && name == "h" && value.find_first_of(":,") != std::string_view::npos)) {
+    return std::ranges::any_of(split(value, ','), [](std::string_view host) {
+      return !host.starts_with("localhost") && !host.starts_with("127.");
+    });
   }
   return is_one_of(name, {"node-rank", "machine-rank"}) && value != "0";
 }

@@ -15,10 +15,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-off_t turn_byte(uint64_t number) {
-  return static_cast<off_t>(number % layout::k_first_holder_byte);
-}
-
 bool is_own_private_file(const struct stat& status) {
   return S_ISREG(status.st_mode) && status.st_uid == geteuid() && status.st_nlink <= 1 &&
          (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
@@ -27,7 +23,7 @@ bool is_own_private_file(const struct stat& status) {
 File open_meeting(const Directory& directory, const LocalRank& rank) {
   constexpr int k_flags = O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
   constexpr int k_attempts = 1000;
-  // Every rank steps over the same names, should other users have taken some.
+  // Every rank steps over the same names, should some be taken.
   for (int attempt = 0, taken = 0; attempt < k_attempts; ++attempt) {
     const std::string name =
         layout::k_ticket_prefix +
@@ -45,7 +41,10 @@ File open_meeting(const Directory& directory, const LocalRank& rank) {
       taken += file || errno != ENOENT ? 1 : 0;
     } else if (layout::lock_as_holder(file.get(), getpid()) && fstat(file.get(), &status) == 0 &&
                status.st_nlink > 0) {
-      return file;
+      if (layout::try_lock(file.get(), F_WRLCK, static_cast<off_t>(Turn::count) + rank.index, 1)) {
+        return file;
+      }
+      ++taken;  // by a command of this rank that still runs, and whose seat is not this one's
     } else {
       std::this_thread::sleep_for(1ms);  // it is being swept
     }
@@ -69,25 +68,25 @@ Meeting::Meeting(Ledger& ledger, const LocalRank& rank)
       m_index(rank.index),
       m_count(rank.count) {}
 
-// Under turn 0, which no fingerprint is likely to share, so that no note is read half written.
 std::vector<RankNote> Meeting::notes() const {
   std::vector<RankNote> notes(m_count);
-  take_turn(0, now() + 1s);
+  take_turn(Turn::notes, now() + 1s);
   std::ignore = pread(m_file.get(), notes.data(), notes.size() * sizeof(RankNote), 0);
-  end_turn(0);
+  end_turn(Turn::notes);
   return notes;
 }
 
 void Meeting::post(const RankNote& note) const {
-  take_turn(0, now() + 1s);
+  take_turn(Turn::notes, now() + 1s);
   if (pwrite(m_file.get(), &note, sizeof note, static_cast<off_t>(m_index * sizeof note)) < 0) {
     m_directory.fail(errno);
   }
-  end_turn(0);
+  end_turn(Turn::notes);
 }
 
-bool Meeting::take_turn(uint64_t number, Moment deadline) const {
-  for (Duration pause = 100us; !layout::try_lock(m_file.get(), F_WRLCK, turn_byte(number), 1);
+bool Meeting::take_turn(Turn turn, Moment deadline) const {
+  for (Duration pause = 100us;
+       !layout::try_lock(m_file.get(), F_WRLCK, static_cast<off_t>(turn), 1);
        pause = std::min<Duration>(2 * pause, 20ms)) {
     if (now() >= deadline) {
       return false;
@@ -97,8 +96,8 @@ bool Meeting::take_turn(uint64_t number, Moment deadline) const {
   return true;
 }
 
-void Meeting::end_turn(uint64_t number) const {
-  layout::try_lock(m_file.get(), F_UNLCK, turn_byte(number), 1);
+void Meeting::end_turn(Turn turn) const {
+  layout::try_lock(m_file.get(), F_UNLCK, static_cast<off_t>(turn), 1);
 }
 
 }  // namespace gpuseat

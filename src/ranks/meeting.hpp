@@ -16,6 +16,9 @@ struct RankNote {
   uint32_t unused = 0;
 };
 
+// What only one rank may do at a time.
+enum class Turn { notes, claim, place, port, count };
+
 // The file in which the local ranks of one job find each other, with a note for each. It is named
 // like a ticket, so that every release sweeps it once it is unlocked, and is private, so that no
 // other user can lock it. Nothing reads it as a ticket, as it has no header.
@@ -27,9 +30,9 @@ public:
   std::vector<RankNote> notes() const;
   void post(const RankNote& note) const;
 
-  // Only one rank at a time has the turn of a given number. False if `deadline` came first.
-  bool take_turn(uint64_t number, Moment deadline) const;
-  void end_turn(uint64_t number) const;
+  // False if `deadline` came first.
+  bool take_turn(Turn turn, Moment deadline) const;
+  void end_turn(Turn turn) const;
 
   // While it is open, ranks that come later find the notes.
   int descriptor() const { return m_file.get(); }

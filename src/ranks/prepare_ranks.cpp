@@ -20,11 +20,11 @@ void show_own_card(const RankedJob& job, Environment& environment) {
     environment.set(layout::k_own_card_variable, layout::k_own_card_by_rank);
     return;
   }
-  const Device& device = job.machine.devices[job.claim.devices[job.joint->place()]];
+  const Share& card = job.claim.seat.shares[job.joint->place()];
   environment.set(layout::k_own_card_variable, std::to_string(job.joint->place()));
   environment.set(layout::k_mask_variable,
-                  job.claim.seat.mask_has_indices ? device.label() : device.uuid);
-  environment.set("GPUSEAT_UUIDS", device.uuid);
+                  job.claim.seat.mask_has_indices ? std::to_string(card.index) : card.uuid);
+  environment.set("GPUSEAT_UUIDS", card.uuid);
 }
 
 void choose_port(const RankedJob& job, const LaunchHints& hints, Environment& environment) {

@@ -8,7 +8,6 @@ namespace gpuseat {
 // A seated job that is one of several ranks, or may start some.
 struct RankedJob {
   const Request& request;
-  const Machine& machine;
   const Claim& claim;
   JointClaim* joint = nullptr;     // set if it is a rank
   char* const* command = nullptr;  // set if gpuseat is about to start it

@@ -31,8 +31,7 @@ long own_position() {
     return number_in(layout::k_own_card_variable);
   }
   for (const Launcher& launcher : k_launchers) {
-    if ((launcher.sign == nullptr || std::getenv(launcher.sign) != nullptr) &&
-        number_in(launcher.count) > 1) {
+    if (number_in(launcher.count) > 1 && launcher.applies()) {
       return number_in(launcher.index);
     }
   }
@@ -93,7 +92,7 @@ void settle_rank_mask() {
     if (const SeatMask own = current_mask(*seats.headers[0]); own.count > 0) {
       replace_mask(*seats.headers[0], own);
     }
-  } else if (number_in("SLURM_TASK_PID") == getpid() && std::getenv("SLURM_STEP_ID") != nullptr) {
+  } else if (is_slurm_task() && in_slurm_step()) {
     // srun drops the mask, or sets it to the whole allocation's cards.
     const char* text = std::getenv(layout::k_mask_variable);
     if (text == nullptr || read_mask(*seats.headers[0], text).goes_outside) {

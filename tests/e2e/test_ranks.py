@@ -141,6 +141,51 @@ def test_options_count_for_the_host(server, flags, expected):
     assert masks(start(server, 2, *flags.split())) == expected
 
 
+def test_a_late_rank_does_not_queue_behind_its_own_job(make_lab):
+    lab = make_lab(cards(2))
+    lab.mask("-m", "2G", env=open_mpi(0, 2))
+    lab.occupy(env=open_mpi(0, 2))
+    late = lab.gpuseat("run", "-m", "2G", "--timeout", "0", "true", env=open_mpi(1, 2))
+    assert late.returncode == 0 and "later command" in late.stderr
+    assert lab.mask(env=open_mpi(1, 2)) == "0,1"
+
+
+def test_a_rank_joins_an_earlier_seat_while_another_waits_for_the_next(make_lab):
+    lab = make_lab(cards(3))
+    earlier = [lab.occupy("-m", "2G", env=open_mpi(rank, 3)) for rank in (0, 1)]
+    earlier[0].finish()
+    ahead = lab.enqueue(env=open_mpi(0, 3))
+    assert lab.mask("-m", "2G", env=open_mpi(2, 3)) == "0,1,2"
+    earlier[1].finish()
+    assert ahead.line() == "0,1,2"
+
+
+def test_commands_that_a_rank_runs_side_by_side_have_a_seat_each(server):
+    for _ in range(2):
+        masks(start(server, 2, "-m", "50%"))
+    assert [len(seat["pids"]) for seat in server.seats()] == [2, 2]
+
+
+def test_ranks_that_a_script_starts_in_subshells(server):
+    script = """for rank in 0 1; do
+        (export LOCAL_RANK=$rank LOCAL_WORLD_SIZE=2
+         gpuseat run sh -c 'echo $GPUSEAT_SEAT $MASTER_PORT; exec sleep 60' | cat) &
+    done; wait"""
+    job = server.spawn("bash", "-c", script)
+    assert job.line() == job.line() != ""
+
+
+def test_a_mask_that_is_rotated_by_rank_keeps_its_order(server):
+    given = ["2,3,4", "3,4,2", "4,2,3"]
+    assert masks(start(server, 3, env=lambda rank: {"CUDA_VISIBLE_DEVICES": given[rank]})) == given
+    assert len(server.seats()) == 1
+
+
+def test_ranks_take_mixed_cards_if_those_are_all_there_are(make_lab):
+    lab = make_lab(cards(1) + cards(1, name="Other Card"))
+    assert masks(start(lab, 2)) == ["0,1"] * 2
+
+
 def test_the_launchers_mask_is_never_widened(server):
     ranks = start(server, 2, env=lambda rank: {"CUDA_VISIBLE_DEVICES": "0,2,3"})
     assert masks(ranks) == ["2,3"] * 2
@@ -185,7 +230,6 @@ def test_per_rank_leaves_a_hidden_gpu_hidden_and_a_nested_seat_whole(server):
         {"LOCAL_RANK": -1},
         {"SLURM_JOB_ID": 1, "SLURM_LOCALID": 0, "SLURM_NTASKS": 8},
         {**srun(0, 4), "SLURM_STEP_ID": 4294967290},
-        {**srun(0, 4), "SLURM_PTY_PORT": 40000},
         {**srun(0, 4), "CUDA_VISIBLE_DEVICES": 7},
     ],
 )
@@ -230,6 +274,8 @@ def test_ranks_may_share_slices_with_one_warning(make_lab):
         ("mpirun --bind-to none -np 4 ./solver", True),
         ("mpirun -np 2 ./solver", False),
         ("mpirun --oversubscribe ./solver -n 100", False),
+        ("mpirun --host localhost:2,b:2 -np 4 ./solver", False),
+        ("horovodrun -np 4 -H a:2,b:2 ./solver", False),
         ("mpirun --hostfile hosts -np 4 ./solver", False),
     ],
 )
@@ -240,9 +286,20 @@ def test_a_launcher_that_will_start_too_many_ranks(server, command, warns):
     assert result.returncode == 0 and ("4 ranks will share 2 GPUs" in result.stderr) == warns
 
 
+def test_masks_that_overlap_in_part(server):
+    server.occupy(env=open_mpi(0, 2) | {"CUDA_VISIBLE_DEVICES": "0,1"})
+    result = server.gpuseat("run", "true", env=open_mpi(1, 2) | {"CUDA_VISIBLE_DEVICES": "1,2"})
+    assert_refused(result, "overlap")
+
+
+def test_an_explicit_count_is_not_cut_in_silence(server):
+    env = open_mpi(0, 2) | {"CUDA_VISIBLE_DEVICES": "0,1"}
+    assert_refused(server.gpuseat("run", "-n", "4", "true", env=env), "4 GPUs were asked for")
+
+
 def test_ranks_that_disagree(server):
     server.occupy("-m", "4G", env=open_mpi(0, 2))
-    assert_refused(server.gpuseat("run", "true", env=open_mpi(1, 2)), "ranks 0 and 1", "same")
+    assert_refused(server.gpuseat("run", "true", env=open_mpi(1, 2)), "different seats", "--alone")
 
 
 @pytest.mark.parametrize(

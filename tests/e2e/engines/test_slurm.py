@@ -1,4 +1,5 @@
 import os
+import pty
 import stat
 import subprocess
 import sys
@@ -132,6 +133,23 @@ def test_a_lone_command_in_a_job_of_four_tasks(cluster):
     submit(cluster, "-n 4 --gres=gpu:4 -o out", "gpuseat run -- printenv CUDA_VISIBLE_DEVICES")
     output = cluster.directory / "out"
     assert eventually(lambda: output.exists() and output.read_text()) == "3\n"
+
+
+def test_an_interactive_shell_is_alone_but_a_step_that_it_starts_has_ranks(cluster):
+    show = "printenv CUDA_VISIBLE_DEVICES"
+    script = f"""
+        [ $SLURM_LOCALID = 0 ] || exit 0
+        gpuseat run {show} >out
+        gpuseat run -n 2 --per-rank {show} >>out
+        srun --overlap -n 4 gpuseat run {show} >>out"""
+    ours, theirs = pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    shell = cluster.spawn("srun", "-n", "4", "--gres=gpu:4", "--pty", "sh", "-c", script, **streams)
+    assert shell.wait(60) == 0
+    os.close(ours)
+    os.close(theirs)
+    counts = [mask.count(",") + 1 for mask in (cluster.directory / "out").read_text().split()]
+    assert counts == [1, 2, 4, 4, 4, 4]
 
 
 def test_an_array_that_packs_two_jobs_on_each_card(cluster):
