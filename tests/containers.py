@@ -5,8 +5,6 @@ descendant of gpuseat, with no descriptor or variable of the job's, and with its
 """
 
 import csv
-import sys
-from pathlib import Path
 
 from lab import PROGRAMS, cards
 
@@ -64,7 +62,7 @@ def start_container(host, make_lab, client, code, image_env=None, user=None):
 
     words = ["bwrap", "--unshare-pid", "--die-with-parent", "--clearenv"]
     words += ["--proc", "/proc", "--dev", "/dev", "--ro-bind", PROGRAMS, "/programs"]
-    for path in ("/usr", "/bin", "/lib", "/lib64", sys.base_prefix):
+    for path in ("/usr", "/bin", "/lib", "/lib64"):
         words += ["--ro-bind-try", path, path]
     words += ["--ro-bind", host.prefix / "lib" / "gpuseat-sim", "/driver"]
     words += ["--bind", inside.directory / "state", "/state"]
@@ -78,4 +76,4 @@ def start_container(host, make_lab, client, code, image_env=None, user=None):
     for name, value in {**driver, **(image_env or {}), **wanted.env}.items():
         words += ["--setenv", name, value]
     prelude = "import os, sys; sys.path.append('/programs'); from checks import *\n"
-    return host.spawn(*words, Path(sys.executable).resolve(), "-uc", prelude + code, user=user)
+    return host.spawn(*words, "/usr/bin/python3", "-uc", prelude + code, user=user)

@@ -119,6 +119,10 @@ Variables framework_variables() {
       variables.emplace_back(name, environment_text(name.c_str()));
     }
   }
+  if (std::ranges::count(split(environment_text("PYTHONPATH"), ':'),
+                         find_preload().directory + "/python") > 0) {
+    variables.emplace_back(k_hook_variable, fmt::format("{}/python", k_support));
+  }
   return variables;
 }
 

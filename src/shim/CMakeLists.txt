@@ -2,6 +2,7 @@ add_library(gpuseat_shim MODULE
   allocations.cpp
   books.cpp
   child_environment.cpp
+  container.cpp
   context_hooks.cpp
   contexts.cpp
   driver.cpp

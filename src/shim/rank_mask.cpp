@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "probe/launchers.hpp"
+#include "shim/container.hpp"
 #include "shim/seat_hold.hpp"
 
 namespace gpuseat::shim {
@@ -73,7 +74,7 @@ SeatMask current_mask(const layout::Header& seat) {
 
 void format_mask(const layout::Header& seat, const SeatMask& mask, char* text) {
   const bool by_index = (seat.flags & layout::k_mask_has_indices) != 0 &&
-                        has_value("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+                        has_value("CUDA_DEVICE_ORDER", "PCI_BUS_ID") && !is_in_container();
   *text = '\0';
   for (int i = 0; i < mask.count; ++i) {
     const layout::Entry& entry = layout::entry_of(seat, mask.positions[i]);

@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "ledger/layout.hpp"
+#include "shim/container.hpp"
 
 // A hold is a locked open file description, kept in two ways. A descriptor survives exec, but
 // Python's subprocess and many daemons close it; a mapping survives that, but not exec.
@@ -107,6 +108,20 @@ bool take(Hold& hold, const layout::Header*& header) {
   return true;
 }
 
+// A container's user is often not the seat's. It cannot hold the seat, but can keep to its limits.
+bool read_without_holding(Hold& hold, const layout::Header*& header) {
+  const int file = is_in_container() ? open_seat(hold.id, O_RDONLY) : -1;
+  if (file < 0) {
+    return false;
+  }
+  void* mapping = layout::is_locked(file) && inspect(file, hold)
+                      ? mmap(nullptr, hold.size, PROT_READ, MAP_SHARED, file, 0)
+                      : MAP_FAILED;
+  close(file);
+  header = mapping != MAP_FAILED ? static_cast<const layout::Header*>(mapping) : nullptr;
+  return header != nullptr;
+}
+
 void rejoin_after_fork() {
   const int saved_errno = errno;
   for (int i = 0; i < g_hold_count; ++i) {
@@ -134,10 +149,10 @@ char* write_id(char* text, uint64_t id) {
   return text;
 }
 
-int open_seat(uint64_t id) {
+int open_seat(uint64_t id, int access) {
   char path[k_longest_path];
   write_id(stpcpy(stpcpy(stpcpy(path, g_directory), "/"), layout::k_seat_prefix), id);
-  return open(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+  return open(path, access | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 }
 
 void join_seats() {
@@ -154,7 +169,8 @@ void join_seats() {
   for (uint64_t id = strtoull(seat, nullptr, 16); id != 0 && g_hold_count < k_deepest_nesting;) {
     Hold& hold = g_holds[g_hold_count];
     hold.id = id;
-    if (!take(hold, g_headers[g_hold_count])) {
+    if (!take(hold, g_headers[g_hold_count]) &&
+        !read_without_holding(hold, g_headers[g_hold_count])) {
       break;
     }
     ++g_hold_count;

@@ -20,7 +20,7 @@ HeldSeats held_seats();
 const char* seat_directory();
 
 // A new description of the seat's file, with no lock; -1 if it cannot be opened.
-int open_seat(uint64_t id);
+int open_seat(uint64_t id, int access = O_RDWR);
 
 // Writes the id's 16 digits and a terminator, and returns the terminator's place.
 char* write_id(char* text, uint64_t id);

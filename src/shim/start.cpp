@@ -1,5 +1,6 @@
 #include <cerrno>
 
+#include "shim/container.hpp"
 #include "shim/exec_hooks.hpp"
 #include "shim/export.hpp"
 #include "shim/rank_mask.hpp"
@@ -12,6 +13,7 @@ __attribute__((constructor)) static void start() {
   resolve_exec_functions();
   join_seats();
   settle_rank_mask();
+  add_python_hook();
   errno = saved_errno;
 }
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from containers import VERBS, Specification, arguments_of, install_clients, start_container
-from lab import GIB, MIB, assert_refused, cards, eventually
+from lab import GIB, MIB, USER_A, USER_B, assert_refused, cards, eventually
 
 LIST_CARDS = """
 import ctypes
@@ -58,8 +58,12 @@ def test_a_container_is_capped_counted_and_keeps_its_seat(host, make_lab, engine
 @pytest.mark.parametrize("engine", VERBS)
 @pytest.mark.parametrize(
     ("script", "expected"),
-    [("", [3, 1]), ("os.environ['CUDA_VISIBLE_DEVICES'] = '0'", [3])],
-    ids=["plain", "overwritten mask"],
+    [
+        ("", [3, 1]),
+        ("os.environ['CUDA_VISIBLE_DEVICES'] = '0'", [3]),
+        ("os.environ.update(CUDA_DEVICE_ORDER='PCI_BUS_ID', CUDA_VISIBLE_DEVICES='0')", [3]),
+    ],
+    ids=["plain", "overwritten mask", "in PCI order"],
 )
 def test_a_container_sees_just_its_seats_cards(host, make_lab, engine, script, expected):
     client = start_client(host, "--device 3,1", f"{engine} {VERBS[engine]} IMAGE")
@@ -76,6 +80,22 @@ def test_the_cap_is_shared_with_the_rest_of_the_job(host, make_lab):
     env = {"GPUSEAT_SEAT": seat["id"], "GPUSEAT_SEAT_DIR": host.ledger}
     second = start_container(host, make_lab, host.spawn(*script.split(), env=env), FILL)
     assert second.line() == "2 False False"
+
+
+def test_another_user_is_capped_process_by_process_and_told_so(host, make_lab):
+    client = start_client(host, "-m 2G", "docker run IMAGE", user=USER_A)
+    container = start_container(host, make_lab, client, FILL, user=USER_B)
+    assert container.line() == "2 True False", container.stderr.read()
+    assert "the cap applies to it alone" in container.stderr.readline()
+
+
+@pytest.mark.parametrize("own", [{}, {"PYTHONPATH": "/app"}])
+def test_the_start_up_hook_comes_before_the_images_own_path(host, make_lab, own):
+    code = "print(os.environ['PYTHONPATH'], type(sys.meta_path[0]).__name__, end=' ', flush=True)\n"
+    code += "os.system('echo $PYTHONPATH')"
+    client = start_client(host, "-m 2G", "docker run IMAGE")
+    path = ":".join(["/.gpuseat/python", *own.values()])
+    assert start_container(host, make_lab, client, code, own).line() == f"{path} AfterImport {path}"
 
 
 def test_paths_with_commas_quotes_and_spaces_are_mounted(host, make_lab):

@@ -1,0 +1,49 @@
+#include "shim/container.hpp"
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstring>
+
+#include "container/inside.hpp"
+#include "shim/seat_hold.hpp"
+
+namespace gpuseat::shim {
+namespace {
+
+constexpr char k_search_path[] = "PYTHONPATH=";
+
+char** find_assignment(const char* start) {
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    if (std::strncmp(*variable, start, std::strlen(start)) == 0) {
+      return variable;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+bool is_in_container() {
+  return std::strcmp(seat_directory(), container::k_ledger) == 0;
+}
+
+// In place, as bash has a setenv of its own.
+void add_python_hook() {
+  char** const hook = is_in_container() ? find_assignment(container::k_hook_variable) : nullptr;
+  if (hook == nullptr) {
+    return;
+  }
+  char* const wanted = std::strstr(*hook, k_search_path);
+  char** const path = find_assignment(k_search_path);
+  if (wanted == nullptr || (path != nullptr && std::strstr(*path, wanted) != nullptr)) {
+    return;
+  }
+  const char* images = path != nullptr ? *path + std::strlen(k_search_path) : "";
+  char* both = nullptr;
+  if (asprintf(&both, "%s%s%s", wanted, *images != '\0' ? ":" : "", images) >= 0) {
+    *(path != nullptr ? path : hook) = both;
+  }
+}
+
+}  // namespace gpuseat::shim
