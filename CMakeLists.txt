@@ -28,7 +28,6 @@ endif()
 
 include(cmake/Dependencies.cmake)
 add_subdirectory(src)
-add_subdirectory(src/container)
 
 if(GPUSEAT_PRECOMPILE)
   foreach(target gpuseat_core gpuseat_diagnose)

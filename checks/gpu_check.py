@@ -15,12 +15,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Callable
 
+from batch_check import check_batch
 from cuda_client import MIB
 from fill import LOADERS
 from speed import Outcome, speed_rows
 
 HERE = Path(__file__).resolve().parent
 CAP_MIB = 4096
+PARTS = ("seats", "batch", "speed")
 SLICE = ["--memory", f"{CAP_MIB}M"]
 SIMULATED = "GPUSIM_STATE" in os.environ
 
@@ -127,11 +129,18 @@ class Checks:
                 checks[f"cap, {name}, {mode}"] = partial(self.framework_cap, python, name, mode)
         return checks
 
+    def batch(self, python: str, name: str) -> Outcome:
+        return check_batch(self.gpuseat, self.on_card + SLICE, python, name, self.log)
+
     def run(self, pythons: dict[str, str], only: str | None, log_path: Path) -> bool:
-        checks = self.seat_rows(pythons) if only != "speed" else {}
+        parts = [only] if only else PARTS[:1] if SIMULATED else PARTS
         if only is None and SIMULATED:
-            print("Speed is not measured on the simulator, unless you give --only speed")
-        elif only != "seats":
+            print("On the simulator, batch and speed are checked only if --only names them")
+        checks = self.seat_rows(pythons) if "seats" in parts else {}
+        if "batch" in parts:
+            for name, python in pythons.items():
+                checks[f"batch, {name}"] = partial(self.batch, python, name)
+        if "speed" in parts:
             has_tensor_cores = self.card["mixed_dtype"] is not None
             checks |= speed_rows(self.trained, pythons, has_tensor_cores, SIMULATED)
 
@@ -172,7 +181,7 @@ def main() -> None:
     parser.add_argument(
         "--log", type=Path, default=Path("gpu-check.log"), help="the jobs' messages"
     )
-    parser.add_argument("--only", choices=("seats", "speed"), help="only these rows")
+    parser.add_argument("--only", choices=PARTS, help="only these rows")
     arguments = parser.parse_args()
 
     # A user's habits would change what the checks ask for.

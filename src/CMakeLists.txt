@@ -62,7 +62,8 @@ add_library(gpuseat_core STATIC
   probe/probe.cpp
   probe/ranks.cpp
   probe/topology.cpp
-  probe/visibility.cpp)
+  probe/visibility.cpp
+  seat/job_seat.cpp)
 target_include_directories(gpuseat_core PUBLIC .)
 # The shared library reuses these objects. With hidden symbols that costs the program nothing.
 set_target_properties(gpuseat_core PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
@@ -89,14 +90,20 @@ if(GPUSEAT_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_compile_options(gpuseat_core PUBLIC ${sanitizers} -D_GLIBCXX_ASSERTIONS -g1)
   target_link_options(gpuseat_core PUBLIC ${sanitizers})
-else()
-  # Loading libstdc++ would cost as much as the whole launch, and conda brings its own.
-  target_link_options(gpuseat PRIVATE
-    -static-libstdc++ -static-libgcc -Wl,--as-needed -Wl,--gc-sections)
 endif()
+
+# Loading libstdc++ would cost as much as the whole launch, and conda brings its own.
+function(link_self_contained program)
+  if(NOT GPUSEAT_SANITIZE)
+    target_link_options(${program} PRIVATE
+      -static-libstdc++ -static-libgcc -Wl,--as-needed -Wl,--gc-sections)
+  endif()
+endfunction()
+link_self_contained(gpuseat)
 
 add_subdirectory(api)
 add_subdirectory(batch)
+add_subdirectory(container)
 add_subdirectory(diagnose)
 add_subdirectory(manual)
 add_subdirectory(startup)

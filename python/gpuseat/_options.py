@@ -68,6 +68,7 @@ _KINDS = {
     "precision": (_text, "'full', 'tf32' or 'mixed'"),
     "deterministic": _SWITCH,
     "per_rank": _SWITCH,
+    "alone": _SWITCH,
     "quiet": _SWITCH,
     "prefer": _DEVICES,
     "exclude": _DEVICES,

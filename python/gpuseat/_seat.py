@@ -164,6 +164,7 @@ def claim(
     precision: Literal["full", "tf32", "mixed"] | None = None,
     deterministic: bool | None = None,
     per_rank: bool | None = None,
+    alone: bool | None = None,
     quiet: bool | None = None,
     prefer: Devices | None = None,
     exclude: Devices | None = None,

@@ -6,10 +6,10 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "cli/seating.hpp"
 #include "core/error.hpp"
 #include "core/settings.hpp"
 #include "core/text.hpp"
+#include "seat/job_seat.hpp"
 
 namespace gpuseat {
 namespace {
@@ -76,7 +76,7 @@ Holding::Holding(const Options& options) {
   } catch (const RequestError& error) {
     throw ClaimError(request, error.what());
   } catch (const NoGpuError& error) {
-    throw ClaimError(no_gpu, error.what());
+    throw ClaimError(no_gpu, fmt::format("{}{}", error.what(), k_or_cpu_hint));
   } catch (const TimeoutError& error) {
     throw ClaimError(timeout, error.what());
   } catch (const Error& error) {
@@ -106,7 +106,8 @@ void Holding::take_seat(const Options& options) {
   if (!request.quiet) {
     listener.notice = options.notice ? options.notice : print_notice;
   }
-  m_seating = std::make_unique<cli::Seating>(request, listener);
+  m_seating = std::make_unique<JobSeat>(request, JobSeat::Mode::claim,
+                                        Occupant{.process = getpid(), .has_shim = false}, listener);
   const Claim* claim = m_seating->claim();
   for (const Device& device : m_seating->describe_devices()) {
     m_gpus.push_back({.index = device.index,

@@ -6,9 +6,7 @@
 
 namespace gpuseat {
 
-namespace cli {
-class Seating;
-}
+class JobSeat;
 
 // What a public Seat holds. It keeps the internal headers, which have a Seat too, away from that.
 class Holding {
@@ -35,7 +33,7 @@ private:
   Holding* m_previous = nullptr;
   Holding* m_next = nullptr;
 
-  std::unique_ptr<cli::Seating> m_seating;
+  std::unique_ptr<JobSeat> m_seating;
   int m_cleaner_guard = -1;
   std::vector<Gpu> m_gpus;
   std::vector<Change> m_changes;

@@ -133,7 +133,7 @@ Seating seat_for(const Request& request, char** command) {
     return {request, Seating::Mode::claim, {.command = command}};
   } catch (const NoGpuError& error) {
     const std::string_view message = error.what();
-    throw NoGpuError("{}", message.substr(0, message.rfind(" (or add --or-cpu")));
+    throw NoGpuError("{}", message.substr(0, message.rfind(k_or_cpu_hint)));
   }
 }
 

@@ -21,6 +21,19 @@ void end_if_orphaned(int /*signal*/) {
   }
 }
 
+// Or a pipe that the owner closes would stay open.
+void close_inherited_descriptors() {
+#ifdef SYS_close_range
+  if (syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0) == 0) {
+    return;
+  }
+#endif
+  // Before Linux 5.9.
+  for (int descriptor = STDERR_FILENO + 1; descriptor < FD_SETSIZE; ++descriptor) {
+    close(descriptor);
+  }
+}
+
 }  // namespace
 
 pid_t follow_owner(std::string_view text) {
@@ -38,10 +51,7 @@ pid_t follow_owner(std::string_view text) {
   }
   // Jupyter interrupts a cell by signalling the kernel's whole group.
   setsid();
-#ifdef SYS_close_range
-  // Or a pipe that the owner closes would stay open.
-  syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0);
-#endif
+  close_inherited_descriptors();
   return g_owner;
 }
 

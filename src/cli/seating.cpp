@@ -9,12 +9,7 @@
 #include "cli/diagnose.hpp"
 #include "cli/output.hpp"
 #include "core/error.hpp"
-#include "ledger/layout.hpp"
-#include "prepare/frameworks.hpp"
-#include "prepare/preload.hpp"
 #include "prepare/reach.hpp"
-#include "ranks/prepare_ranks.hpp"
-#include "tune/tune.hpp"
 
 namespace gpuseat::cli {
 namespace {
@@ -40,154 +35,26 @@ void leave_line_on_signals(const std::string& ticket_path) {
   }
 }
 
-// Under a limit on descriptors too low for the usual numbers, it keeps its own.
-void leave_open_across_exec(int descriptor) {
-  if (fcntl(descriptor, F_DUPFD, layout::k_first_descriptor) < 0) {
-    fcntl(descriptor, F_SETFD, 0);
-  }
-}
-
-}  // namespace
-
-Seating::Seating(const Request& request, Mode mode, const Occupant& occupant) {
-  ClaimListener listener{.ticket_changed = [&](const std::string& path) {
+ClaimListener terminal_listener(const Request& request, char** command) {
+  ClaimListener listener{.ticket_changed = [command](const std::string& path) {
     leave_line_on_signals(path);
     // So that a typo shows at once, and not after hours in line.
-    if (occupant.command != nullptr && !find_program(occupant.command[0])) {
+    if (command != nullptr && !find_program(command[0])) {
       throw CannotExecute{ENOENT};
     }
   }};
   if (!request.quiet) {
     listener.notice = say;
   }
-  seat(request, mode, occupant, listener);
-  tune(request, occupant, listener);
+  return listener;
 }
 
-Seating::Seating(const Request& request, const ClaimListener& listener) {
-  const Occupant occupant{.process = getpid(), .is_library_user = true};
-  seat(request, Mode::claim, occupant, listener);
-  tune(request, occupant, listener);
-}
+}  // namespace
 
-void Seating::tune(const Request& request, const Occupant& occupant,
-                   const ClaimListener& listener) {
-  if (!request.wants_tuning()) {
-    return;
-  }
-  tune_job({.request = request,
-            .probe = m_claim ? &*m_probe : nullptr,
-            .claim = claim(),
-            .rank = local_rank(),
-            .command = occupant.command,
-            .support_directory = occupant.is_library_user ? "" : find_preload().directory,
-            .listener = listener},
-           m_environment);
-}
-
-void Seating::seat(const Request& request, Mode mode, const Occupant& occupant,
-                   const ClaimListener& listener) {
-  try {
-    if (!request.cpu) {
-      m_probe.emplace();
-      m_ledger.emplace(request.ledger_directory);
-      mode == Mode::claim ? take_seat(request, occupant, listener) : preview(request, listener);
-      return;
-    }
-  } catch (const NoGpuError& error) {
-    if (!request.or_cpu) {
-      // A program that links the library has no gpuseat-diagnose beside it.
-      throw NoGpuError("{} (or add --or-cpu to run without)",
-                       occupant.is_library_user ? error.what() : with_doctors_cause(error.what()));
-    }
-    listener.notice(fmt::format("running on the CPU: {}", error.what()));
-  }
-  m_environment = cpu_environment();
-}
-
-void Seating::preview(const Request& request, const ClaimListener& listener) {
-  m_claim.emplace(preview_seat(request, *m_probe, *m_ledger, listener));
-  m_environment = gpu_environment(request, m_probe->machine(), *m_claim);
-  if (request.memory) {
-    listener.notice("with env, --memory is not enforced and reserves nothing; run does both");
-  }
-}
-
-void Seating::take_seat(const Request& request, const Occupant& occupant,
-                        const ClaimListener& listener) {
-  char* const* command = occupant.command;
-  const Preload preload = occupant.is_library_user
-                              ? Preload{.problem = "that takes 'gpuseat run --memory'"}
-                              : find_preload();
-  const bool may_be_slice = request.memory || environment_value(layout::k_seat_variable);
-  std::string uncapped = preload.problem;
-  if (uncapped.empty() && may_be_slice && command != nullptr) {
-    uncapped = why_preload_misses(command);
-  }
-  const Cap cap = occupant.limits_its_frameworks           ? Cap::framework
-                  : uncapped.empty() && command != nullptr ? Cap::hard
-                                                           : Cap::none;
-  m_ledger->act_for(occupant.process);
-  if (auto rank = occupant.may_be_rank ? local_rank() : std::nullopt; rank && rank->count > 1) {
-    m_joint.emplace(std::move(*rank), *m_probe, *m_ledger, listener);
-  }
-  m_claim.emplace(m_joint ? m_joint->claim(request, cap)
-                          : claim_seat(request, cap, *m_probe, *m_ledger, listener));
-  const Seat& seat = m_claim->seat;
-
-  m_environment = gpu_environment(request, m_probe->machine(), *m_claim);
-  add_seat(m_environment, request, *m_claim);
-  if (preload.problem.empty()) {
-    add_preload(m_environment, preload);
-    size_frameworks(m_environment, seat, preload.directory);
-  }
-  prepare_ranks({.request = request,
-                 .claim = *m_claim,
-                 .joint = m_joint ? &*m_joint : nullptr,
-                 .command = command,
-                 .support_directory = preload.directory,
-                 .listener = listener},
-                m_environment);
-  if (!seat.is_slice()) {
-    if (!preload.problem.empty() && !occupant.is_library_user) {
-      listener.notice("workers that outlive the job will not keep its seat: " + preload.problem);
-    }
-    return;
-  }
-  if (!uncapped.empty()) {
-    listener.notice("the memory is reserved, but the cap is not enforced: " + uncapped);
-  } else if (seat.shares[0].bytes <= seat.context_bytes) {
-    listener.notice(
-        fmt::format("CUDA cannot start in {}, as a context counts for {}; ask for more --memory",
-                    format_size(seat.shares[0].bytes), format_size(seat.context_bytes)));
-  }
-}
-
-void Seating::become(char** command) {
-  close_driver();
-  m_environment.apply();
-  File guard;
-  if (m_claim) {
-    leave_open_across_exec(m_claim->publication->descriptor());
-    guard = m_claim->publication->directory().guard_from_cleaner();
-    if (guard) {
-      leave_open_across_exec(guard.get());
-    }
-  }
-  if (m_joint) {
-    leave_open_across_exec(m_joint->descriptor());
-  }
-  execvp(command[0], command);
-  throw CannotExecute{errno};
-}
-
-std::vector<Device> Seating::describe_devices() {
-  std::vector<Device> devices;
-  for (const DeviceId id : m_claim ? m_claim->devices : std::vector<DeviceId>{}) {
-    m_probe->learn(id, fact::k_name | fact::k_compute_capability | fact::k_size);
-    devices.push_back(m_probe->machine().devices[id]);
-  }
-  return devices;
+Seating::Seating(const Request& request, Mode mode, const Occupant& occupant) try
+    : JobSeat(request, mode, occupant, terminal_listener(request, occupant.command)) {
+} catch (const NoGpuError& error) {
+  throw NoGpuError("{}{}", with_doctors_cause(error.what()), k_or_cpu_hint);
 }
 
 }  // namespace gpuseat::cli

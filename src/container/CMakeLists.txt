@@ -8,8 +8,5 @@ target_compile_options(gpuseat-container PRIVATE $<$<CONFIG:Release>:-Os>)
 target_link_libraries(gpuseat-container PRIVATE gpuseat_core)
 set_target_properties(gpuseat-container PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-if(NOT GPUSEAT_SANITIZE)
-  target_link_options(gpuseat-container PRIVATE
-    -static-libstdc++ -static-libgcc -Wl,--as-needed -Wl,--gc-sections)
-endif()
+link_self_contained(gpuseat-container)
 install(TARGETS gpuseat-container RUNTIME DESTINATION bin)

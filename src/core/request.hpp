@@ -23,7 +23,6 @@ enum class Precision { full, tf32, mixed };
 struct Request {
   std::optional<unsigned> gpus;
   bool all_gpus = false;
-  bool fewer_gpus_will_do = false;  // if there are not that many; for ranks, never a setting
   DeviceList devices;
   std::optional<Size> memory;
 
@@ -39,6 +38,7 @@ struct Request {
   bool alloc_is_flag = false;
   bool quiet = false;
   std::optional<bool> per_rank;
+  bool alone = false;
 
   bool tune = false;
   bool xla = false;

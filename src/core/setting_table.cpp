@@ -165,6 +165,9 @@ constexpr Setting k_settings[] = {
      [](Request& request, const SettingValue& value) {
        request.per_rank = parse_boolean(value.text);
      }},
+    {"alone", 0, "", "false", job,
+     "Under a launcher, claim for this process and not for all ranks.",
+     apply_switch<&Request::alone>},
     {"quiet", 'q', "", "false", job, "Print errors only: no notices, nothing while waiting.",
      apply_switch<&Request::quiet>},
 

@@ -58,8 +58,6 @@ add_dependencies(gpuseat gpuseat-diagnose)
 target_link_libraries(gpuseat-diagnose PRIVATE gpuseat_diagnose)
 set_target_properties(gpuseat-diagnose PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${shim_directory})
-if(NOT GPUSEAT_SANITIZE)
-  # It must start under the very LD_LIBRARY_PATH that it is asked to judge.
-  target_link_options(gpuseat-diagnose PRIVATE -static-libstdc++ -static-libgcc -Wl,--as-needed)
-endif()
+# It must start under the very LD_LIBRARY_PATH that it is asked to judge.
+link_self_contained(gpuseat-diagnose)
 install(TARGETS gpuseat-diagnose RUNTIME DESTINATION ${shim_directory})

@@ -27,7 +27,8 @@ constexpr uint32_t k_hard_cap = 1 << 4;
 constexpr uint32_t k_framework_cap = 1 << 5;
 constexpr uint32_t k_owner_uncounted = 1 << 6;
 
-// The only part that its owner rewrites. Times are nanoseconds since boot.
+// The only part that its owner rewrites, but for the pid of a sweep's seat.
+// Times are nanoseconds since boot.
 struct Progress {
   uint64_t confirmed;
   int64_t due;

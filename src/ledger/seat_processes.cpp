@@ -8,6 +8,13 @@
 
 namespace gpuseat {
 
+// Under a limit on descriptors too low for the usual numbers, it keeps its own.
+void leave_open_across_exec(int descriptor) {
+  if (descriptor >= 0 && fcntl(descriptor, F_DUPFD, layout::k_first_descriptor) < 0) {
+    fcntl(descriptor, F_SETFD, 0);
+  }
+}
+
 std::vector<pid_t> read_holders(const File& file) {
   constexpr size_t k_most_holders = 4096;
   constexpr off_t k_first = layout::k_first_holder_byte;

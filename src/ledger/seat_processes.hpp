@@ -6,6 +6,9 @@
 // What a seat's file tells about the job's processes.
 namespace gpuseat {
 
+// Lets a program that is executed next inherit a descriptor, if there is one.
+void leave_open_across_exec(int descriptor);
+
 // The pids that hold a lock on it, ascending.
 std::vector<pid_t> read_holders(const File& file);
 

@@ -8,10 +8,8 @@ endif()
 
 add_executable(gpuseat_manual_writer main.cpp)
 target_link_libraries(gpuseat_manual_writer PRIVATE gpuseat_core)
-if(NOT GPUSEAT_SANITIZE)
-  # The compiler's libstdc++ may be newer than the one that the loader would find.
-  target_link_options(gpuseat_manual_writer PRIVATE -static-libstdc++ -static-libgcc)
-endif()
+# The compiler's libstdc++ may be newer than the one that the loader would find.
+link_self_contained(gpuseat_manual_writer)
 
 string(TIMESTAMP date "%Y-%m-%d" UTC)
 configure_file(gpuseat.1.in gpuseat.1.in @ONLY)

@@ -78,4 +78,17 @@ std::optional<std::string> process_command(pid_t pid) {
   return join(words, " ");
 }
 
+std::string first_environment(pid_t process) {
+  return read_file(fmt::format("/proc/{}/environ", process), 4 * k_mib).value_or("");
+}
+
+std::optional<std::string_view> value_in(std::string_view environment, std::string_view name) {
+  for (const std::string_view assignment : split(environment, '\0')) {
+    if (assignment.starts_with(name) && assignment.substr(name.size()).starts_with('=')) {
+      return assignment.substr(name.size() + 1);
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace gpuseat

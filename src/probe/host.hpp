@@ -28,4 +28,8 @@ std::optional<uid_t> process_owner(pid_t pid);
 // The command line, quoted as for a shell. Not yet safe for a terminal.
 std::optional<std::string> process_command(pid_t pid);
 
+// The variables that a process was started with, each ended by a null; empty if they are hidden.
+std::string first_environment(pid_t process);
+std::optional<std::string_view> value_in(std::string_view environment, std::string_view name);
+
 }  // namespace gpuseat

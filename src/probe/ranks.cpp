@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 
 #include "core/error.hpp"
 #include "core/process_tree.hpp"
@@ -51,27 +50,18 @@ unsigned tasks_on_this_node(const char* name) {
   refuse("SLURM_NODEID", fmt::format("is past the end of {}={}", name, environment_text(name)));
 }
 
-// Whether the process was started as the same rank, as a rank's wrapper script is.
-bool is_same_rank(pid_t process, const Launcher& launcher) {
-  const std::string variables =
-      read_file(fmt::format("/proc/{}/environ", process), size_t{4} << 20).value_or("");
-  const auto assignments = split(variables, '\0');
-  return std::ranges::all_of(std::array{launcher.index, launcher.count}, [&](const char* name) {
-    return std::ranges::count(assignments, fmt::format("{}={}", name, environment_text(name))) > 0;
-  });
+bool is_this_rank(pid_t process) {
+  const std::string variables = first_environment(process);
+  const auto is_same = [&](const char* name) {
+    return value_in(variables, name) == environment_value(name);
+  };
+  return is_same("SLURM_STEP_ID") && is_same("TORCHELASTIC_RUN_ID") &&
+         std::ranges::all_of(k_launchers, is_same, &Launcher::index);
 }
 
 bool is_subshell(pid_t process) {
   const auto command = process_command(process);
   return command && command == process_command(parent_of(process).value_or(0));
-}
-
-pid_t launcher_process(const Launcher& launcher) {
-  pid_t process = getppid();
-  while (process > 1 && (is_same_rank(process, launcher) || is_subshell(process))) {
-    process = parent_of(process).value_or(0);
-  }
-  return process;
 }
 
 std::string_view text_of(const char* name) {
@@ -81,7 +71,7 @@ std::string_view text_of(const char* name) {
 std::string job_of(const Launcher& launcher) {
   const std::string_view id = text_of(launcher.job[0]);
   return fmt::format("{} {} {}", launcher.name, text_of(launcher.job[1]),
-                     id.empty() ? std::to_string(launcher_process(launcher)) : id);
+                     id.empty() ? std::to_string(launcher_process()) : id);
 }
 
 bool is_slurm(const Launcher& launcher) {
@@ -111,6 +101,14 @@ bool is_said_to_be_alone(const Launcher& launcher) {
 }
 
 }  // namespace
+
+pid_t launcher_process() {
+  pid_t process = getppid();
+  while (process > 1 && (is_this_rank(process) || is_subshell(process))) {
+    process = parent_of(process).value_or(0);
+  }
+  return process;
+}
 
 std::optional<LocalRank> local_rank() {
   std::optional<LocalRank> only_rank;

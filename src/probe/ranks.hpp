@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,5 +20,8 @@ struct LocalRank {
 // That of the innermost launcher with several, if any; nothing for a lone command. Throws
 // RequestError if the launcher's variables are half set or malformed.
 std::optional<LocalRank> local_rank();
+
+// The nearest ancestor that is not part of this rank, as a wrapper script or a subshell is.
+pid_t launcher_process();
 
 }  // namespace gpuseat

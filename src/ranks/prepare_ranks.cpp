@@ -8,7 +8,7 @@ namespace gpuseat {
 namespace {
 
 void show_own_card(const RankedJob& job, Environment& environment) {
-  if (!job.request.per_rank.value_or(false)) {
+  if (!job.request.per_rank.value_or(false) || job.request.alone) {
     if (environment_value(layout::k_own_card_variable)) {
       environment.set(layout::k_own_card_variable, "");  // it was a position in another seat
     }
@@ -38,7 +38,7 @@ void choose_port(const RankedJob& job, const LaunchHints& hints, Environment& en
   if (!is_distributed) {
     return;
   }
-  const auto rank = is_rank ? job.joint->rank() : local_rank();
+  const auto rank = is_rank ? job.joint->rank() : job.request.alone ? std::nullopt : local_rank();
   if ((rank && rank->spans_hosts) || (!is_rank && hints.names_several_hosts) ||
       !may_choose_port(is_rank)) {
     return;

@@ -1,6 +1,6 @@
-"""Sizes TensorFlow and JAX to a seat's slice, and applies the tuning options that need Python.
+"""Does for a job what only Python can: sizes frameworks to a slice, tunes them, and moves a port.
 
-`gpuseat run` puts this on PYTHONPATH when it has either to do.
+`gpuseat run` puts this on PYTHONPATH when it has any of that to do.
 
 Left alone, TensorFlow keeps up to 1.8 GiB of a slice unused and JAX a quarter of it. The
 variables that lift those limits would override a script's own limit, or make JAX fall back to the
@@ -67,6 +67,24 @@ def size_tensorflow(class_name: str) -> "Callable[[ModuleType], None]":
         owner.__init__ = initialise_sized
 
     return prepare
+
+
+def move_rendezvous(module: "ModuleType") -> None:
+    """Takes a one-host job off the default port where no variable can: accelerate, and c10d."""
+    launch = getattr(module, "launch_agent", None)
+    port = seat_value("GPUSEAT_MASTER_PORT")
+    if not port or launch is None:
+        return
+
+    def launch_on_own_port(config: "Any", *args: "Any", **kwargs: "Any") -> "Any":
+        host, _, given = config.rdzv_endpoint.partition(":")
+        chosen = " ".join([*sys.argv, os.environ.get("PET_MASTER_PORT", "")])
+        default = {"static": "29500", "c10d": ""}.get(config.rdzv_backend)
+        if config.max_nodes == 1 and given == default and (not given or given not in chosen):
+            config.rdzv_endpoint = f"{host or 'localhost'}:{port}"
+        return launch(config, *args, **kwargs)
+
+    vars(module)["launch_agent"] = launch_on_own_port
 
 
 def take_part_of_cores() -> None:
@@ -137,6 +155,7 @@ sys.meta_path.insert(
             "tensorflow.python.client.session": size_tensorflow("BaseSession"),
             "tensorflow.python.eager.context": size_tensorflow("Context"),
             "tensorflow.python.training.server_lib": size_tensorflow("Server"),
+            "torch.distributed.launcher.api": move_rendezvous,
         }
     ),
 )

@@ -8,7 +8,7 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
-#include <unordered_map>
+#include <map>
 
 #include "core/error.hpp"
 #include "core/system.hpp"
@@ -82,7 +82,8 @@ Jobs parse_jobs(std::string_view text, std::string_view name) {
   const auto lines = split(text, text.find('\n') != std::string_view::npos ? '\n' : '\r');
   Jobs jobs;
   jobs.reserve(std::ranges::count_if(lines, begins_job));
-  std::unordered_map<JobId, size_t> copies;
+  // Not a hash table, whose ceil() would make every launch load libm.
+  std::map<JobId, size_t> copies;
   for (size_t i = 0; i < lines.size(); ++i) {
     if (!begins_job(lines[i])) {
       continue;

@@ -23,12 +23,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-void leave_open_across_exec(const File& file) {
-  if (file && fcntl(file.get(), F_DUPFD, layout::k_first_descriptor) < 0) {
-    fcntl(file.get(), F_SETFD, 0);
-  }
-}
-
 // The seat comes in the usher's name, and `status` should show the job.
 void take_over(const File& seat) {
   const int32_t pid = getpid();
@@ -55,9 +49,9 @@ void choose_own_port(Environment& environment) {
   dup2(charge.log.get(), STDOUT_FILENO);
   dup2(charge.log.get(), STDERR_FILENO);
   take_over(charge.grant.seat);
-  leave_open_across_exec(charge.grant.seat);
-  leave_open_across_exec(charge.grant.guard);
-  leave_open_across_exec(charge.running_mark);
+  leave_open_across_exec(charge.grant.seat.get());
+  leave_open_across_exec(charge.grant.guard.get());
+  leave_open_across_exec(charge.running_mark.get());
   choose_own_port(charge.grant.environment);
   charge.grant.environment.apply();
   sigprocmask(SIG_SETMASK, &charge.signal_mask, nullptr);

@@ -40,7 +40,7 @@ std::unique_ptr<Seating> take_seat(const Request& request, const std::string& co
   }
   std::vector<char*> pointers = as_arguments(words);
   return std::make_unique<Seating>(request, Seating::Mode::claim,
-                                   cli::Occupant{.command = pointers.data()});
+                                   Occupant{.command = pointers.data()});
 }
 
 // Null if the order is for more than there is.

@@ -15,8 +15,5 @@ add_dependencies(gpuseat gpuseat-rank-cores)
 target_link_libraries(gpuseat-rank-cores PRIVATE gpuseat_core)
 set_target_properties(gpuseat-rank-cores PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${shim_directory})
-if(NOT GPUSEAT_SANITIZE)
-  target_link_options(gpuseat-rank-cores PRIVATE
-    -static-libstdc++ -static-libgcc -Wl,--as-needed -Wl,--gc-sections)
-endif()
+link_self_contained(gpuseat-rank-cores)
 install(TARGETS gpuseat-rank-cores RUNTIME DESTINATION ${shim_directory})

@@ -10,9 +10,6 @@ namespace gpuseat {
 // Whether a command with this name or path starts ranks.
 bool is_launcher(std::string_view program);
 
-// The nearest ancestor of this rank that is not the rank itself, as a wrapper script would be.
-pid_t find_launcher();
-
 // False also if that cannot be told.
 bool was_started_without(pid_t process, std::string_view variable);
 

@@ -156,7 +156,7 @@ void share_cores(const TuningContext& context, Defaults& defaults, Environment& 
   const bool is_divided = is_one_of_several && inherited && inherited->rank == name_of(*rank);
 
   const Cpus allowed = allowed_cpus();
-  const pid_t launcher = is_one_of_several ? find_launcher() : 0;
+  const pid_t launcher = is_one_of_several ? launcher_process() : 0;
   const Cpus launchers = allowed_cpus(launcher);
   const Cpus jobs = combined_cpus(allowed, launchers);
   const Cores cores = Cores::of_host(jobs);
@@ -188,7 +188,7 @@ void share_cores_with_rank(const LocalRank& rank, Environment& environment) {
   const auto share = parse_core_share(environment_text(k_share_variable));
   if (share && share->rank != name_of(rank)) {
     Defaults defaults(environment);
-    take_part_of(*share, rank, allowed_cpus(find_launcher()), Cores::of_host(allowed_cpus()),
+    take_part_of(*share, rank, allowed_cpus(launcher_process()), Cores::of_host(allowed_cpus()),
                  defaults, environment);
     defaults.hand_down();
   }

@@ -237,6 +237,12 @@ def test_a_lone_command_does_not_wait_for_ranks(server, env):
     assert server.mask(env=env) == "7"
 
 
+def test_alone_ignores_the_launcher(make_lab):
+    lab = make_lab("mig")
+    assert len(set(masks(start(lab, 2, "--alone")))) == 2
+    assert lab.mask("--alone", env={"LOCAL_RANK": "x"})
+
+
 def test_hold_joins_the_other_ranks_only_when_asked(server):
     def held(*flags):
         ranks = [server.spawn("gpuseat", "hold", *flags, env=open_mpi(n, 2)) for n in range(2)]

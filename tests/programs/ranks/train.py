@@ -1,5 +1,6 @@
 """Data-parallel training over gloo. A rank sees one input only, so none can learn alone."""
 
+import datetime
 import os
 
 import torch
@@ -12,7 +13,9 @@ os.environ.setdefault("MASTER_ADDR", "127.0.0.1")
 os.environ.setdefault("MASTER_PORT", "29500")
 torch.set_num_threads(1)
 torch.manual_seed(0)
-dist.init_process_group("gloo", rank=rank, world_size=world)
+dist.init_process_group(
+    "gloo", rank=rank, world_size=world, timeout=datetime.timedelta(seconds=240)
+)
 
 inputs, targets = torch.eye(world), torch.arange(1.0, world + 1).unsqueeze(1)
 layer = torch.nn.Linear(world, 1, bias=False)
