@@ -24,7 +24,9 @@ BENCHMARKS = {
     "explain": diagnosis.measure_explain,
     "doctor": diagnosis.measure_doctor,
     "sweep": sweeping.measure,
+    "batch-frameworks": batch_search.measure_frameworks,
 }
+TOO_SLOW_UNASKED = ["batch-frameworks"]
 
 
 def main() -> None:
@@ -35,7 +37,7 @@ def main() -> None:
 
     print("Every figure is from the simulated 8-GPU server.")
     for name, measure in BENCHMARKS.items():
-        if arguments.only in (None, name):
+        if arguments.only == name or (arguments.only is None and name not in TOO_SLOW_UNASKED):
             print()
             with tempfile.TemporaryDirectory(prefix="gpuseat-bench-") as scratch:
                 measure(Machine(arguments.build.resolve(), Path(scratch)))

@@ -21,6 +21,15 @@ Preload preload_for(const Occupant& occupant) {
                            : Preload{.problem = "that takes 'gpuseat run --memory'"};
 }
 
+// Ranks that a script starts by itself often have no count to divide by.
+std::optional<LocalRank> rank_if_known(const Request& request) {
+  try {
+    return request.alone ? std::nullopt : local_rank();
+  } catch (const RequestError&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
 JobSeat::JobSeat(const Request& request, Mode mode, const Occupant& occupant,
@@ -37,7 +46,7 @@ void JobSeat::tune(const Request& request, const Occupant& occupant,
   tune_job({.request = request,
             .probe = m_claim ? &*m_probe : nullptr,
             .claim = claim(),
-            .rank = request.alone ? std::nullopt : local_rank(),
+            .rank = rank_if_known(request),
             .command = occupant.command,
             .support_directory = preload_for(occupant).directory,
             .listener = listener},

@@ -243,6 +243,10 @@ def test_alone_ignores_the_launcher(make_lab):
     assert lab.mask("--alone", env={"LOCAL_RANK": "x"})
 
 
+def test_tuning_refuses_no_rank_variables_that_a_plain_claim_accepts(server):
+    assert server.json("env", "--tune", env={"LOCAL_RANK": 1})["env"]["OMP_NUM_THREADS"]
+
+
 def test_hold_joins_the_other_ranks_only_when_asked(server):
     def held(*flags):
         ranks = [server.spawn("gpuseat", "hold", *flags, env=open_mpi(n, 2)) for n in range(2)]
