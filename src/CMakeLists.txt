@@ -74,7 +74,8 @@ target_compile_options(gpuseat_core PUBLIC "-DFMT_ASSERT(condition,message)=" -D
 target_compile_options(gpuseat_core PRIVATE -ffunction-sections -fdata-sections $<$<CONFIG:Release>:-Os>)
 target_link_libraries(gpuseat_core PRIVATE dep_json dep_toml PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 # Inlines the one call of ceil(), which would make every launch load libm.
-set_source_files_properties(core/format.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-trapping-math")
+set_source_files_properties(core/format.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-trapping-math"
+  SKIP_PRECOMPILE_HEADERS ON)
 set_source_files_properties(prepare/preload.cpp PROPERTIES COMPILE_DEFINITIONS
   "GPUSEAT_SHIM_DIRECTORY=\"${shim_directory}\";GPUSEAT_SHIM_NAME=\"${shim_name}\"")
 

@@ -17,7 +17,6 @@ public:
   void add(BatchSize size, Bytes peak);
 
   size_t points() const { return m_points.size(); }
-  Bytes last_peak() const { return static_cast<Bytes>(m_points.back().peak); }
 
   // For a size past the last. It takes two points.
   double predict(BatchSize size) const;

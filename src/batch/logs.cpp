@@ -45,15 +45,6 @@ File LogDirectory::create(BatchSize size) const {
   return log;
 }
 
-std::string last_line_of(const std::string& path) {
-  const File file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  char tail[4096];
-  const off_t start = std::max<off_t>(lseek(file.get(), 0, SEEK_END) - off_t{sizeof tail}, 0);
-  const ssize_t length = std::max<ssize_t>(pread(file.get(), tail, sizeof tail, start), 0);
-  const std::string_view text = trim({tail, static_cast<size_t>(length)});
-  return std::string(text.substr(text.find_last_of("\r\n") + 1));
-}
-
 void copy_log_without(std::string_view text, const std::string& from, const std::string& to) {
   const File log(open(from.c_str(), O_RDONLY | O_CLOEXEC));
   const File copy(open(to.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));

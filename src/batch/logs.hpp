@@ -22,9 +22,6 @@ private:
   std::string m_path;
 };
 
-// The last that is not blank.
-std::string last_line_of(const std::string& path);
-
 // Copies a log, less the lines that hold `text`.
 void copy_log_without(std::string_view text, const std::string& from, const std::string& to);
 

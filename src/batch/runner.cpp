@@ -84,8 +84,7 @@ void Runner::execute(BatchSize size, const Seat& seat) const {
   for (char** word = m_command; *word != nullptr; ++word) {
     words.push_back(with_size(*word, number));
   }
-  std::vector<char*> arguments(words.size() + 1);
-  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  const std::vector<char*> arguments = as_arguments(words);
   m_interrupts.let_through();
   execvp(arguments[0], arguments.data());
 }

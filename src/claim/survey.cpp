@@ -18,8 +18,19 @@ const Seat* enclosing_seat(const std::vector<Seat>& seats) {
   return found != seats.end() ? &*found : nullptr;
 }
 
-// The mask is read as the shim would read it, so that "0" is the seat's first card.
 std::vector<DeviceId> visible_in_seat(const Machine& machine, const Seat& seat) {
+  std::vector<DeviceId> visible;
+  for (const std::string& uuid : visible_uuids(seat)) {
+    if (const auto id = machine.find(uuid)) {
+      visible.push_back(*id);
+    }
+  }
+  return visible;
+}
+
+}  // namespace
+
+std::vector<std::string> visible_uuids(const Seat& seat) {
   const char* text = std::getenv("CUDA_VISIBLE_DEVICES");
   const layout::SeatMask mask = layout::read_seat_mask(
       text, static_cast<int>(seat.shares.size()), seat.mask_has_indices, [&](int position) {
@@ -29,16 +40,12 @@ std::vector<DeviceId> visible_in_seat(const Machine& machine, const Seat& seat) 
     throw Error("CUDA_VISIBLE_DEVICES={} goes outside the seat that this command runs in; unset it",
                 text);
   }
-  std::vector<DeviceId> visible;
+  std::vector<std::string> uuids;
   for (const int position : std::span(mask.positions, mask.count)) {
-    if (const auto id = machine.find(seat.shares[position].uuid)) {
-      visible.push_back(*id);
-    }
+    uuids.push_back(seat.shares[position].uuid);
   }
-  return visible;
+  return uuids;
 }
-
-}  // namespace
 
 QueueState queue_state(const LedgerContents& contents, RecordId scope) {
   QueueState state{.now = now()};

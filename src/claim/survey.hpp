@@ -8,6 +8,9 @@
 
 namespace gpuseat {
 
+// The seat's cards that this process's mask leaves, read as the shim would read it.
+std::vector<std::string> visible_uuids(const Seat& seat);
+
 // The tickets of `scope`, and when their users were last served.
 QueueState queue_state(const LedgerContents& contents, RecordId scope);
 

@@ -143,7 +143,8 @@ int batch_command(const Invocation& invocation) {
   if (request.cpu) {
     throw RequestError("batch measures GPU memory, so it needs a GPU; leave out --cpu");
   }
-  if (const auto rank = local_rank(); rank && (rank->count > 1 || rank->spans_hosts)) {
+  if (const auto rank = request.alone ? std::nullopt : local_rank();
+      rank && (rank->count > 1 || rank->spans_hosts)) {
     throw RequestError(
         "this is one of several ranks of {0}, which cannot search one by one; put gpuseat first, "
         "as in 'gpuseat batch --gpus 4 -- {0} ...'",
@@ -162,12 +163,10 @@ int batch_command(const Invocation& invocation) {
   } catch (const Interrupted& interrupted) {
     interrupted.die();
   } catch (const CannotExecute& failure) {
-    const bool missing = failure.error == ENOENT;
-    const Error error("cannot run {}: {}", shell_quote(invocation.program[0]),
-                      missing ? "command not found" : std::strerror(failure.error));
+    const Error error("{}", failure.message(invocation.program[0]));
     say(error.what());
     print(invocation.json ? error_json(error) : "");
-    return missing ? k_exit_not_found : k_exit_cannot_execute;
+    return failure.exit_status();
   }
 }
 

@@ -9,7 +9,6 @@ namespace gpuseat::cli {
 constexpr int k_exit_timeout = 124;
 constexpr int k_exit_error = 125;
 constexpr int k_exit_cannot_execute = 126;
-constexpr int k_exit_not_found = 127;
 
 // A parsed command line.
 struct Invocation {

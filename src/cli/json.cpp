@@ -181,11 +181,7 @@ std::string settings_json(const Settings& settings) {
 }
 
 std::string error_json(const Error& error) {
-  const char* kind = dynamic_cast<const RequestError*>(&error) != nullptr   ? "request"
-                     : dynamic_cast<const NoGpuError*>(&error) != nullptr   ? "no_gpu"
-                     : dynamic_cast<const TimeoutError*>(&error) != nullptr ? "timeout"
-                                                                            : "other";
-  return as_line({{"error", {{"kind", kind}, {"message", printable(error.what())}}}});
+  return as_line({{"error", {{"kind", kind_of(error)}, {"message", printable(error.what())}}}});
 }
 
 std::string kernel_spec_json(const std::string& display_name,

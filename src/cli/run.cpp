@@ -1,11 +1,6 @@
-#include <cerrno>
-#include <cstring>
-
 #include "cli/command.hpp"
 #include "cli/output.hpp"
 #include "cli/seating.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
 #include "prepare/containers.hpp"
 
 namespace gpuseat::cli {
@@ -13,7 +8,6 @@ namespace {
 
 int run_command(const Invocation& invocation) {
   const Request request = invocation.settings.request();
-  const std::string program = invocation.program[0];
   for (const std::string& warning : container_warnings(invocation.program)) {
     say(warning);
   }
@@ -22,10 +16,8 @@ int run_command(const Invocation& invocation) {
                     {.command = invocation.program, .may_be_rank = true});
     seating.become(invocation.program);
   } catch (const CannotExecute& failure) {
-    const bool missing = failure.error == ENOENT;
-    say(fmt::format("cannot run {}: {}", shell_quote(program),
-                    missing ? "command not found" : std::strerror(failure.error)));
-    return missing ? k_exit_not_found : k_exit_cannot_execute;
+    say(failure.message(invocation.program[0]));
+    return failure.exit_status();
   }
 }
 

@@ -1,13 +1,13 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstring>
 
 #include "cli/command.hpp"
 #include "cli/output.hpp"
 #include "container/seat_options.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "prepare/reach.hpp"
 
 namespace gpuseat::container {
 namespace {
@@ -42,17 +42,10 @@ Command checked_command(char* const* program) {
 }
 
 int become(std::vector<std::string> words) {
-  std::vector<char*> argv;
-  argv.reserve(words.size() + 1);
-  for (std::string& word : words) {
-    argv.push_back(word.data());
-  }
-  argv.push_back(nullptr);
-  execvp(argv[0], argv.data());
-  const int error = errno;
-  cli::say(fmt::format("cannot run {}: {}", shell_quote(words[0]),
-                       error == ENOENT ? "command not found" : std::strerror(error)));
-  return error == ENOENT ? cli::k_exit_not_found : cli::k_exit_cannot_execute;
+  execvp(words[0].c_str(), as_arguments(words).data());
+  const CannotExecute failure{errno};
+  cli::say(failure.message(words[0]));
+  return failure.exit_status();
 }
 
 int dispatch(char** arguments) {

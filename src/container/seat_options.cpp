@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "claim/survey.hpp"
 #include "container/inside.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
@@ -15,24 +16,6 @@ namespace gpuseat::container {
 namespace {
 
 using Variables = std::vector<std::pair<std::string, std::string>>;
-
-// A script may have narrowed the mask since the seat was claimed.
-std::vector<std::string> visible_uuids(const Seat& seat) {
-  const char* text = std::getenv("CUDA_VISIBLE_DEVICES");
-  const layout::SeatMask mask = layout::read_seat_mask(
-      text, static_cast<int>(seat.shares.size()), seat.mask_has_indices, [&](int position) {
-        return layout::SeatCard{seat.shares[position].uuid.c_str(), seat.shares[position].index};
-      });
-  if (mask.goes_outside) {
-    throw Error("CUDA_VISIBLE_DEVICES={} goes outside the seat that this command runs in; unset it",
-                text);
-  }
-  std::vector<std::string> uuids;
-  for (const int position : std::span(mask.positions, mask.count)) {
-    uuids.push_back(seat.shares[position].uuid);
-  }
-  return uuids;
-}
 
 Option option(const std::string& name, const std::string& value) {
   return {name, value, {name, value}};

@@ -33,4 +33,12 @@ public:
   using Error::Error;
 };
 
+// As JSON names it.
+inline const char* kind_of(const std::exception& error) {
+  return dynamic_cast<const RequestError*>(&error) != nullptr   ? "request"
+         : dynamic_cast<const NoGpuError*>(&error) != nullptr   ? "no_gpu"
+         : dynamic_cast<const TimeoutError*>(&error) != nullptr ? "timeout"
+                                                                : "other";
+}
+
 }  // namespace gpuseat

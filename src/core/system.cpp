@@ -1,4 +1,5 @@
 #include "core/system.hpp"
+#include "core/text.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -42,6 +43,15 @@ std::optional<std::string> read_file(const std::string& path, size_t limit) {
     text.append(buffer.data(), length);
   }
   return text;
+}
+
+std::string last_line_of(const std::string& path) {
+  const File file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  char tail[4096];
+  const off_t start = std::max<off_t>(lseek(file.get(), 0, SEEK_END) - off_t{sizeof tail}, 0);
+  const ssize_t length = std::max<ssize_t>(pread(file.get(), tail, sizeof tail, start), 0);
+  const std::string_view text = trim({tail, static_cast<size_t>(length)});
+  return std::string(trim(text.substr(text.find_last_of("\r\n") + 1)));
 }
 
 bool file_exists(const std::string& path) {

@@ -32,6 +32,9 @@ private:
 // At most `limit` bytes of a file. Nothing, with errno set, if it cannot be read.
 std::optional<std::string> read_file(const std::string& path, size_t limit);
 
+// The last that is not blank: where a program that fails usually says why.
+std::string last_line_of(const std::string& path);
+
 bool file_exists(const std::string& path);
 
 // Where a symbolic link points; empty if `path` is not one.

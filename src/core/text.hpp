@@ -44,4 +44,7 @@ std::string shorten(std::string_view text, size_t width);
 // "1 GPU", "2 GPUs".
 std::string counted(size_t count, std::string_view noun);
 
+// As for exec. They point into `words`.
+std::vector<char*> as_arguments(std::vector<std::string>& words);
+
 }  // namespace gpuseat

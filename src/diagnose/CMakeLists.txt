@@ -51,7 +51,8 @@ target_link_libraries(gpuseat_diagnose PUBLIC gpuseat_core PRIVATE dep_json dep_
 # Only the files that touch every byte of a log are worth the compiler's time.
 target_compile_options(gpuseat_diagnose PRIVATE $<$<CONFIG:Release>:-O1>)
 set_source_files_properties(log/cleaner.cpp log/decoding.cpp log/literal_index.cpp log/scanner.cpp
-  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>
+  SKIP_PRECOMPILE_HEADERS ON)  # GCC 12 can crash on one that was made at another level
 
 add_executable(gpuseat-diagnose main.cpp)
 add_dependencies(gpuseat gpuseat-diagnose)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstring>
 
 #include "container/command.hpp"
@@ -55,6 +56,15 @@ bool gains_privileges(const std::string& path) {
 }
 
 }  // namespace
+
+std::string CannotExecute::message(const std::string& program) const {
+  return fmt::format("cannot run {}: {}", shell_quote(program),
+                     error == ENOENT ? "command not found" : std::strerror(error));
+}
+
+int CannotExecute::exit_status() const {
+  return error == ENOENT ? 127 : 126;
+}
 
 std::optional<std::string> find_program(const std::string& program) {
   if (program.find('/') != std::string::npos) {

@@ -5,6 +5,13 @@
 
 namespace gpuseat {
 
+struct CannotExecute {
+  int error;
+
+  std::string message(const std::string& program) const;
+  int exit_status() const;  // as a shell's
+};
+
 // The file that executing `program` would run, found as execvp finds it.
 std::optional<std::string> find_program(const std::string& program);
 

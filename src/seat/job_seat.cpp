@@ -77,6 +77,9 @@ void JobSeat::preview(const Request& request, const ClaimListener& listener) {
   if (request.memory) {
     listener.notice("with env, --memory is not enforced and reserves nothing; run does both");
   }
+  if (request.per_rank.value_or(false)) {
+    listener.notice("with env, --per-rank does nothing; run and hold apply it");
+  }
 }
 
 void JobSeat::take_seat(const Request& request, const Occupant& occupant,

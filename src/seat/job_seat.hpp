@@ -1,13 +1,10 @@
 #pragma once
 
 #include "prepare/environment.hpp"
+#include "prepare/reach.hpp"
 #include "ranks/joint_claim.hpp"
 
 namespace gpuseat {
-
-struct CannotExecute {
-  int error;
-};
 
 // What may follow the message of a NoGpuError.
 constexpr std::string_view k_or_cpu_hint = " (or add --or-cpu to run without)";

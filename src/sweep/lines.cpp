@@ -26,12 +26,6 @@ std::vector<std::string> apparent_words(std::string_view command) {
   return words;
 }
 
-std::vector<char*> as_arguments(std::vector<std::string>& words) {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-  return pointers;
-}
-
 std::optional<std::string> background_warning(std::span<const Job> jobs) {
   for (const Job& job : jobs) {
     const std::string_view command = job.command;

@@ -11,9 +11,6 @@ namespace gpuseat::sweep {
 // Its words, less the assignments before the program. Quotes are not understood.
 std::vector<std::string> apparent_words(std::string_view command);
 
-// As for exec. They point into `words`.
-std::vector<char*> as_arguments(std::vector<std::string>& words);
-
 // For the first line that would end before its work does.
 std::optional<std::string> background_warning(std::span<const Job> jobs);
 

@@ -1,8 +1,6 @@
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 
+#include "core/system.hpp"
 #include "core/text.hpp"
 #include "sweep/report.hpp"
 
@@ -13,17 +11,6 @@ using namespace std::chrono_literals;
 
 constexpr size_t k_most_rows_on_terminal = 250;
 constexpr size_t k_most_failures_on_terminal = 50;
-
-// Where a program that fails usually says why.
-std::string last_line(const std::string& path) {
-  constexpr off_t k_tail = 1024;
-  const File log(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-  const off_t start = std::max<off_t>(lseek(log.get(), 0, SEEK_END) - k_tail, 0);
-  std::string tail(k_tail, '\0');
-  tail.resize(std::max<ssize_t>(pread(log.get(), tail.data(), tail.size(), start), 0));
-  const std::string_view text = trim(tail);
-  return std::string(trim(text.substr(text.find_last_of("\r\n") + 1)));
-}
 
 std::string on_one_line(std::string command) {
   for (size_t at = 0; (at = command.find("\\\n", at)) != std::string::npos;) {
@@ -72,7 +59,7 @@ public:
     const std::string log = m_logs.path_of(log_name(job));
     std::string why = fmt::format("[{}] {}", job.result->cause, job.result->title);
     if (job.result->cause.empty()) {
-      why = job.result->out_of_memory ? "It hit its memory cap." : last_line(log);
+      why = job.result->out_of_memory ? "It hit its memory cap." : last_line_of(log);
     }
     if (!why.empty()) {
       m_print(shorten(indent + printable(why), m_width) + "\n");

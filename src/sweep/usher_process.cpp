@@ -117,13 +117,6 @@ void hand_over(Seating& seating, const File& channel) {
   claim->publication->leave();
 }
 
-const char* kind_of(const std::exception& error) {
-  return dynamic_cast<const RequestError*>(&error) != nullptr   ? "request"
-         : dynamic_cast<const NoGpuError*>(&error) != nullptr   ? "no_gpu"
-         : dynamic_cast<const TimeoutError*>(&error) != nullptr ? "timeout"
-                                                                : "other";
-}
-
 }  // namespace
 
 void serve_orders(const Request& request, const File& channel) {
