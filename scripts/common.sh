@@ -44,11 +44,16 @@ need_test_tools() {
   fi
 }
 
+need_lint_tools() {
+  need_test_tools
+  need_packages clang-format clang-tidy shellcheck
+}
+
 # build DIRECTORY [CMAKE OPTION...]
 build() {
   local directory=$1
   shift
   echo "Building in $directory/" >&2
-  cmake -S . -B "$directory" --log-level=WARNING "$@" >/dev/null
+  cmake -S . -B "$directory" --log-level=WARNING -DGPUSEAT_PRECOMPILE=ON "$@" >/dev/null
   cmake --build "$directory" --parallel "$jobs" >/dev/null
 }

@@ -9,7 +9,8 @@ import pytest
 from lab import REPOSITORY
 from python_jobs import PACKAGE_PATH
 
-pytestmark = pytest.mark.timeout(900)
+# In CI, scripts/release builds the same wheel.
+pytestmark = [pytest.mark.full, pytest.mark.timeout(900)]
 
 CAPPED_JOB = """
 from checks import *
