@@ -123,6 +123,7 @@ def test_several_logs_are_one_job(single):
     assert (finding["file"], finding["line"]) == ("-1.log.gz", 200001)
 
 
+@pytest.mark.measures_memory
 def test_one_huge_line_takes_little_memory(single):
     filler = b"step 1 loss 0.5 " * (2 << 20)
     job = single.spawn("gpuseat", "explain", "--json", text=False)

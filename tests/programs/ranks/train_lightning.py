@@ -6,6 +6,8 @@ import lightning
 import torch
 from report import report_and_stay
 
+# Lightning would ask NVML, which shows cards even where the simulated CUDA has none.
+os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "0"
 inputs, targets = torch.eye(2), torch.tensor([[1.0], [2.0]])
 
 
