@@ -7,6 +7,7 @@ from two_cores import FIRST, PYTHON, REPORT, SECOND, TUNE, TWO_NODES, WITHOUT_HO
 MPIRUN = ("mpirun", "--allow-run-as-root", "--oversubscribe")
 
 
+@pytest.mark.full
 def test_open_mpi_starts_and_its_binding_is_only_narrowed(make_lab):
     lab, job = make_lab(TWO_NODES), (*TUNE, "-d", "1,0")
     unbound, bound = ((*MPIRUN, "-np", "2", "--bind-to", way) for way in ("none", "hwthread"))
