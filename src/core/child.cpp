@@ -65,6 +65,10 @@ bool reap(pid_t child, Moment deadline, int& status) {
 
 }  // namespace
 
+int shell_status(int wait_status) {
+  return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
 ChildResult run_child(const std::function<int()>& body, Duration limit) {
   const Moment deadline = now() + limit;
   std::array<int, 2> ends{-1, -1};
@@ -89,7 +93,7 @@ ChildResult run_child(const std::function<int()>& body, Duration limit) {
     kill(-child, SIGKILL);
     reap(child, now() + milliseconds(100), status);
   }
-  result.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+  result.status = shell_status(status);
   return result;
 }
 

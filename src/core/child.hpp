@@ -9,6 +9,9 @@
 // Work that may hang or crash, done in a process of its own.
 namespace gpuseat {
 
+// What waitpid gave, as a shell's $?.
+int shell_status(int wait_status);
+
 struct ChildResult {
   std::string output;  // of much, only the end
   bool timed_out = false;

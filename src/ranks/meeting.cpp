@@ -8,6 +8,7 @@
 #include <thread>
 #include <tuple>
 
+#include "core/hash.hpp"
 #include "ledger/codec.hpp"
 
 namespace gpuseat {
@@ -55,11 +56,7 @@ File open_meeting(const Directory& directory, const LocalRank& rank) {
 }  // namespace
 
 uint64_t fingerprint(std::string_view text) {
-  uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
-  for (const char letter : text) {
-    hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
-  }
-  return std::max<uint64_t>(hash, 1);
+  return std::max<uint64_t>(stable_hash(text), 1);
 }
 
 Meeting::Meeting(Ledger& ledger, const LocalRank& rank)

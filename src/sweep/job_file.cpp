@@ -11,6 +11,7 @@
 #include <map>
 
 #include "core/error.hpp"
+#include "core/hash.hpp"
 #include "core/system.hpp"
 #include "core/text.hpp"
 
@@ -18,14 +19,6 @@ namespace gpuseat::sweep {
 namespace {
 
 constexpr std::string_view k_byte_order_mark = "\xef\xbb\xbf";
-
-// FNV-1a. Journals store it, so it can never change.
-JobId hash(std::string_view text, JobId value = 0xcbf29ce484222325) {
-  for (const unsigned char byte : text) {
-    value = (value ^ byte) * 0x100000001b3;
-  }
-  return value;
-}
 
 void refuse_unless_text(std::string_view text, std::string_view name) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
@@ -99,8 +92,8 @@ Jobs parse_jobs(std::string_view text, std::string_view name) {
       const std::string_view rest = clean(lines[i]);
       command.append("\n").append(lines[i].data(), rest.data() + rest.size());
     }
-    const JobId first = hash(command);
-    jobs.push_back({.id = hash(fmt::format("\n{}", copies[first]++), first),
+    const JobId first = stable_hash(command);
+    jobs.push_back({.id = stable_hash(fmt::format("\n{}", copies[first]++), first),
                     .line = line,
                     .command = UnforkedString(command)});
   }

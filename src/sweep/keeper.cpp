@@ -11,6 +11,7 @@
 #include "cli/command.hpp"
 #include "cli/diagnose.hpp"
 #include "cli/output.hpp"
+#include "core/child.hpp"
 #include "core/process_tree.hpp"
 #include "core/text.hpp"
 #include "ledger/layout.hpp"
@@ -65,7 +66,7 @@ std::optional<int> reap(pid_t job) {
   int status = 0;
   for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
     if (child == job) {
-      return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+      return shell_status(status);
     }
   }
   return std::nullopt;
