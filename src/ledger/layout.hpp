@@ -88,6 +88,7 @@ struct UsageWords {
   static constexpr size_t k_denials = 2;
   static constexpr size_t k_standing_denials = 3;  // processes that have got nothing since theirs
   static constexpr size_t k_denied_bytes = 4;      // of the latest
+  static constexpr size_t k_marks = 5;             // two words; see ledger/marks.hpp
   constexpr size_t peak(size_t entry) const { return 8 + entry; }
   constexpr size_t last_active(size_t entry) const { return 8 + entries + entry; }
   constexpr size_t use(size_t slot, size_t entry) const { return 8 + (2 + slot) * entries + entry; }
@@ -128,6 +129,19 @@ inline const Entry& entry_of(const Header& header, size_t position) {
 constexpr off_t k_first_holder_byte = off_t{1} << 32;
 constexpr off_t k_bytes_per_pid = 8;
 
+// A process of another pid namespace than the record's locks a byte beyond all of those, so that
+// nobody takes its pid for one of the record's namespace.
+constexpr off_t k_first_foreign_byte = off_t{1} << 40;
+
+// `foreign_namespace` is 0 for a process of the record's own.
+constexpr off_t holder_byte(pid_t pid, uint32_t foreign_namespace) {
+  constexpr off_t k_most_pids = 1 << 22;
+  if (foreign_namespace == 0) {
+    return k_first_holder_byte + pid * k_bytes_per_pid;
+  }
+  return k_first_foreign_byte + (foreign_namespace * k_most_pids + pid) * k_bytes_per_pid;
+}
+
 // The descriptors that a job inherits start here, clear of those that shell scripts name.
 constexpr int k_first_descriptor = 50;
 
@@ -149,9 +163,9 @@ inline bool try_lock(int file, short type, off_t start, off_t length) {
   return fcntl(file, F_OFD_SETLK, &range) == 0;
 }
 
-inline bool lock_as_holder(int file, pid_t pid) {
+inline bool lock_as_holder(int file, pid_t pid, uint32_t foreign_namespace = 0) {
   for (off_t lane = 0; lane < k_bytes_per_pid; ++lane) {
-    if (try_lock(file, F_WRLCK, k_first_holder_byte + pid * k_bytes_per_pid + lane, 1)) {
+    if (try_lock(file, F_WRLCK, holder_byte(pid, foreign_namespace) + lane, 1)) {
       return true;
     }
   }
@@ -165,8 +179,8 @@ inline bool is_locked(int file, off_t start = 0, off_t length = 0) {
 }
 
 // An ended seat must stay so, for its cards may have been given away. On failure, close the file.
-inline bool join_holders(int file, pid_t pid) {
-  return is_locked(file) && lock_as_holder(file, pid) && is_locked(file);
+inline bool join_holders(int file, pid_t pid, uint32_t foreign_namespace = 0) {
+  return is_locked(file) && lock_as_holder(file, pid, foreign_namespace) && is_locked(file);
 }
 
 }  // namespace gpuseat::layout

@@ -1,0 +1,46 @@
+#pragma once
+
+// What has happened in a seat, as bytes of its file that go from 0 to 1. Part of the stored
+// format. The shim includes this file, so it needs only libc.
+
+#include <unistd.h>
+
+#include "ledger/layout.hpp"
+
+namespace gpuseat::layout {
+
+enum class Mark {
+  shim_joined = 0,
+  container_started = 1,  // by gpuseat-container
+  shim_joined_in_container = 2,
+  server_started = 3,  // tmux's, inside the seat
+
+  // From here on, ways in which some of the job has left the seat.
+  container_without_cap = 8,
+  container_with_other_gpus = 9,
+  container_server = 10,
+  terminal_server = 11,
+  job_server = 12,
+  other_user = 13,
+};
+constexpr size_t k_mark_count = 16;
+
+constexpr bool is_escape(Mark mark) {
+  return mark >= Mark::container_without_cap;
+}
+
+constexpr off_t marks_offset(const Header& header) {
+  return static_cast<off_t>(header.usage_offset + UsageWords::k_marks * sizeof(uint64_t));
+}
+
+// False if the seat had the mark already.
+inline bool set_mark(int file, const Header& header, Mark mark) {
+  const off_t place = marks_offset(header) + static_cast<off_t>(mark);
+  char byte = 0;
+  if (header.slot_count == 0 || pread(file, &byte, 1, place) != 1 || byte != 0) {
+    return false;
+  }
+  return pwrite(file, "\1", 1, place) == 1;
+}
+
+}  // namespace gpuseat::layout
