@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
+
+from check_job import find_report
 
 JOB = Path(__file__).resolve().parent / "batch_job.py"
 # The name in batch_job.py of each framework's trainer.
@@ -27,7 +28,7 @@ class Trainer:
     def search(self) -> Any:
         command = [*self._gpuseat, "batch", "--json", "--headroom", "0", *self._flags, "--"]
         printed = subprocess.check_output([*command, *self._job, "{}"], stderr=self._log)
-        result = json.loads(printed)
+        result = find_report(printed.decode(errors="replace"), "trials")
         logs = [Path(trial["log"]) for trial in result["trials"] if trial["log"]]
         for log in logs:
             log.unlink()

@@ -20,6 +20,17 @@ class Framework:
     allocate: Callable[[], object]
     is_out_of_memory: Callable[[Exception], bool]
 
+    def fill(self) -> list[object]:
+        """Takes blocks until memory runs out."""
+        blocks = []
+        try:
+            while True:
+                blocks.append(self.allocate())
+        except Exception as error:
+            if not self.is_out_of_memory(error):
+                raise
+        return blocks
+
 
 def load_torch() -> Framework:
     import torch
@@ -58,17 +69,16 @@ def load_jax() -> Framework:
 LOADERS = {"torch": load_torch, "tensorflow": load_tensorflow, "jax": load_jax}
 
 
-def main(name: str) -> None:
+def load(name: str) -> Framework:
     framework = LOADERS[name]()
     if framework.gpus == 0:
         sys.exit(f"{name} sees no GPU")
-    blocks = []
-    try:
-        while True:
-            blocks.append(framework.allocate())
-    except Exception as error:
-        if not framework.is_out_of_memory(error):
-            raise
+    return framework
+
+
+def main(name: str) -> None:
+    framework = load(name)
+    blocks = framework.fill()
     print(json.dumps({"gpus": framework.gpus, "mib": len(blocks) * BLOCK_MIB}), flush=True)
     sys.stdin.read()
     half = len(blocks) // 2

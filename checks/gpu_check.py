@@ -1,202 +1,152 @@
-"""Runs gpuseat end to end on this machine's GPUs, and prints a table. See scripts/gpu-check."""
+"""Runs gpuseat end to end on this machine's GPUs, and prints a table."""
 
 from __future__ import annotations
 
 import argparse
-import json
 import os
-import statistics
-import subprocess
+import shutil
+import signal
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Callable
+from typing import IO
 
 from batch_check import check_batch
-from cuda_client import MIB
+from check_job import report_of
+from check_table import OutOfTime, Rows, Table, time_limit
+from checked_card import SIMULATED, SLICE, Card
 from fill import LOADERS
-from speed import Outcome, speed_rows
+from overhead_rows import launch_rows, step_rows
+from seat_rows import seat_rows
+from speed import speed_rows
+from workload_rows import workload_rows
 
-HERE = Path(__file__).resolve().parent
-CAP_MIB = 4096
-PARTS = ("seats", "batch", "speed")
-SLICE = ["--memory", f"{CAP_MIB}M"]
-SIMULATED = "GPUSIM_STATE" in os.environ
-
-
-class Checks:
-    def __init__(self, gpuseat: str) -> None:
-        self.gpuseat = gpuseat
-        self.free = [gpu for gpu in self.status() if gpu["free"]]
-        if not self.free:
-            sys.exit("gpu-check needs a free GPU; see 'gpuseat status'")
-        self.card = max(self.free, key=lambda gpu: (gpu["memory_total"], gpu["index"]))
-        self.on_card = ["--device", self.card["uuid"]]
-
-    def status(self) -> Any:
-        return json.loads(subprocess.check_output([self.gpuseat, "status", "--json"]))["gpus"]
-
-    def card_use_mib(self) -> int:
-        """By the driver's own count."""
-        (card,) = (gpu for gpu in self.status() if gpu["uuid"] == self.card["uuid"])
-        return int(card["memory_used"]) // MIB
-
-    def settled_use_mib(self) -> int:
-        time.sleep(0.5)  # the driver frees a dead process's memory late
-        return self.card_use_mib()
-
-    @contextmanager
-    def job(self, flags: list[str], command: list[str]) -> Iterator[Any]:
-        """Gives the JSON line that a job prints, and keeps the job running meanwhile."""
-        pipe = subprocess.PIPE
-        run = ["timeout", "150", self.gpuseat, "run", "--timeout", "20s", *flags, "--", *command]
-        with subprocess.Popen(run, stdin=pipe, stdout=pipe, stderr=self.log, text=True) as job:
-            assert job.stdout is not None
-            if line := job.stdout.readline():
-                yield json.loads(line)
-        if job.returncode != 0 or not line:
-            raise RuntimeError(f"the job exited with status {job.returncode}")
-
-    def client(self, flags: list[str], expression: str, before: str = "pass") -> Any:
-        code = (
-            f"import json, os, sys; sys.path.insert(0, {str(HERE)!r}); {before}; "
-            "from cuda_client import Gpu; "
-            f"print(json.dumps({expression}), flush=True); sys.stdin.read()"
-        )
-        return self.job(flags, [sys.executable, "-c", code])
-
-    def placement(self) -> Outcome:
-        with ExitStack() as jobs:
-            seen = [jobs.enter_context(self.client([], "Gpu().visible_uuids()")) for _ in self.free]
-        expected = [[gpu["uuid"][4:]] for gpu in self.free]
-        return sorted(seen) == sorted(expected), f"{len(seen)} jobs on {len(expected)} free GPUs"
-
-    def overwritten_mask(self) -> Outcome:
-        overwrite = "os.environ['CUDA_VISIBLE_DEVICES'] = '0'"
-        with self.client(self.on_card, "Gpu().visible_uuids()", overwrite) as seen:
-            return seen == [self.card["uuid"][4:]], f"a mask of 0 on GPU {self.card['index']}"
-
-    def context(self) -> Outcome:
-        before = self.settled_use_mib()
-        with self.client(self.on_card + SLICE, "Gpu().free_and_total_mib()") as (free, total):
-            real = self.card_use_mib() - before
-        estimate = total - free
-        return total == CAP_MIB and real <= estimate, f"{real} MiB, counted as {estimate}"
-
-    def cap(self, start: Callable[[], Any], least_mib: float) -> Outcome:
-        before = self.settled_use_mib()
-        with start() as report:
-            real = self.card_use_mib() - before
-        passed = report["mib"] >= least_mib and report["mib"] <= real <= CAP_MIB
-        return passed, f"got {report['mib']} MiB of {CAP_MIB}; the driver counts {real}"
-
-    def driver_cap(self, pooled: bool) -> Outcome:
-        fill = f"{{'mib': Gpu().fill({pooled})}}"
-        return self.cap(partial(self.client, self.on_card + SLICE, fill), 0.8 * CAP_MIB)
-
-    def framework_cap(self, python: str, name: str, mode: str) -> Outcome:
-        flags = [*self.on_card, *SLICE, "--alloc", mode]
-        command = [python, str(HERE / "fill.py"), name]
-        return self.cap(partial(self.job, flags, command), 0.75 * CAP_MIB)
-
-    def launch_time(self) -> Outcome:
-        self.settled_use_mib()
-        times = []
-        for _ in range(9):
-            started = time.perf_counter()
-            subprocess.run([self.gpuseat, "run", "--timeout", "20s", "true"], check=True)
-            times.append(time.perf_counter() - started)
-        return None, f"{1000 * statistics.median(times):.1f} ms for 'gpuseat run true'"
-
-    def trained(self, flags: list[str], command: list[str]) -> Any:
-        with self.job(self.on_card + flags, command) as report:
-            return report
-
-    def seat_rows(self, pythons: dict[str, str]) -> dict[str, Callable[[], Outcome]]:
-        checks: dict[str, Callable[[], Outcome]] = {
-            "placement": self.placement,
-            "overwritten mask": self.overwritten_mask,
-            "context": self.context,
-            "cap, plain memory": partial(self.driver_cap, False),
-            "cap, stream-ordered": partial(self.driver_cap, True),
-            "launch time": self.launch_time,
-        }
-        for name, python in pythons.items():
-            for mode in ("growth", "preallocate"):
-                checks[f"cap, {name}, {mode}"] = partial(self.framework_cap, python, name, mode)
-        return checks
-
-    def batch(self, python: str, name: str) -> Outcome:
-        return check_batch(self.gpuseat, self.on_card + SLICE, python, name, self.log)
-
-    def run(self, pythons: dict[str, str], only: str | None, log_path: Path) -> bool:
-        parts = [only] if only else PARTS[:1] if SIMULATED else PARTS
-        if only is None and SIMULATED:
-            print("On the simulator, batch and speed are checked only if --only names them")
-        checks = self.seat_rows(pythons) if "seats" in parts else {}
-        if "batch" in parts:
-            for name, python in pythons.items():
-                checks[f"batch, {name}"] = partial(self.batch, python, name)
-        if "speed" in parts:
-            has_tensor_cores = self.card["mixed_dtype"] is not None
-            checks |= speed_rows(self.trained, pythons, has_tensor_cores, SIMULATED)
-
-        width = max(map(len, checks), default=0) + 2
-        all_passed = bool(checks)
-        with log_path.open("w") as self.log:
-            for what, check in checks.items():
-                try:
-                    passed, seen = check()
-                except (RuntimeError, subprocess.CalledProcessError) as error:
-                    passed, seen = False, f"{error}; see {log_path}"
-                all_passed &= passed is not False
-                verdict = {True: "pass", False: "FAIL", None: ""}[passed]
-                print(f"{what:{width}}{verdict:6}{seen}", flush=True)
-        return all_passed
+PARTS = ("seats", "workloads", "overhead", "batch", "speed")
+PACKAGES = (*LOADERS, "cupy", "transformers")
+COMPILERS = ("cc", "nvcc")
+PART_SECONDS = 470  # with the cleaning up after its last row, under 8 minutes
 
 
-def has_module(python: str, name: str) -> bool:
-    find = f"import importlib.util as u, sys; sys.exit(u.find_spec({name!r}) is None)"
-    return subprocess.run([python, "-c", find]).returncode == 0
-
-
-def find_frameworks(pythons: list[str]) -> dict[str, str]:
-    """The first interpreter that has each."""
-    found = {}
-    for name in LOADERS:
-        if python := next((python for python in pythons if has_module(python, name)), None):
-            found[name] = python
-        else:
-            print(f"{name} is not installed, so it is not checked")
+def find_installed(pythons: list[str], log: IO[str]) -> dict[str, str]:
+    """The first interpreter that has each package, and the compilers."""
+    code = (
+        "import json; from importlib.util import find_spec; "
+        f"print(json.dumps(dict(packages=list(filter(find_spec, {PACKAGES})))))"
+    )
+    found = {name: path for name in COMPILERS if (path := shutil.which(name))}
+    for python in pythons:
+        for name in report_of([python, "-c", code], "packages", log)["packages"]:
+            found.setdefault(name, python)
     return found
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="scripts/gpu-check", description=__doc__)
-    parser.add_argument("--gpuseat", required=True, help="the program to check")
-    parser.add_argument("--python", action="append", help="look for frameworks here; repeatable")
-    parser.add_argument(
-        "--log", type=Path, default=Path("gpu-check.log"), help="the jobs' messages"
-    )
-    parser.add_argument("--only", choices=PARTS, help="only these rows")
-    arguments = parser.parse_args()
+def make_parts(card: Card, installed: dict[str, str]) -> dict[str, Rows]:
+    frameworks = {name: installed[name] for name in LOADERS if name in installed}
+    seats = seat_rows(card, frameworks)
+    if "cc" in installed:
+        seats |= launch_rows(card)
+    flags = ["--device", card.uuid, *SLICE]
+    has_tensor_cores = card.facts["mixed_dtype"] is not None
+    return {
+        "seats": seats,
+        "workloads": workload_rows(card, frameworks, installed),
+        "overhead": step_rows(card, frameworks),
+        "batch": {
+            f"batch, {name}": partial(check_batch, card.gpuseat, flags, python, name, card.log)
+            for name, python in frameworks.items()
+        },
+        "speed": speed_rows(card.train, frameworks, has_tensor_cores, SIMULATED),
+    }
 
+
+def choose(parts: dict[str, Rows], only: list[str], texts: list[str]) -> dict[str, Rows]:
+    """The parts that have rows which --only and --row ask for."""
+    chosen = {
+        part: {
+            what: row for what, row in parts[part].items() if any(t in what for t in texts or [""])
+        }
+        for part in only or PARTS
+    }
+    for text in texts:
+        if not any(text in what for rows in chosen.values() for what in rows):
+            raise RuntimeError(f"no row has '{text}' in its name; --list shows them")
+    if not any(chosen.values()):
+        raise RuntimeError("nothing that these rows need is installed; name a --python that has it")
+    return {part: rows for part, rows in chosen.items() if rows}
+
+
+def check(arguments: argparse.Namespace, log: IO[str]) -> bool:
+    started = time.monotonic()
+    table = Table(log)
+    try:
+        with time_limit(arguments.time_limit):
+            card = Card(arguments.gpuseat, log)
+            installed = find_installed(arguments.python or [sys.executable], log)
+    except OutOfTime:
+        raise RuntimeError("'gpuseat status' or a --python gave no answer in time") from None
+    table.say(f"Checking on a {'simulated ' if SIMULATED else ''}{card.facts['name']}")
+    for name in (*PACKAGES, *COMPILERS):
+        if name not in installed:
+            table.say(f"{name} is not installed, so the rows that need it are left out")
+
+    only = arguments.only or []
+    if SIMULATED and not (only or arguments.row or arguments.list):
+        table.say("On the simulator, parts other than seats are checked only if --only names them")
+        only = ["seats"]
+    for part, rows in choose(make_parts(card, installed), only, arguments.row or []).items():
+        table.say(f"[{part}]")
+        if arguments.list:
+            print(*rows, sep="\n")
+            continue
+        # The first part also pays for the start.
+        table.run_part(rows, started + arguments.time_limit - time.monotonic())
+        table.say(f"[{part}] took {time.monotonic() - started:.0f} s")
+        started = time.monotonic()
+    if table.failures:
+        table.say(f"Rows that failed: {table.failures}. Their messages are in {arguments.log}")
+    return table.failures == 0
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/gpu-check", description=__doc__)
+    add = parser.add_argument
+    add("--gpuseat", required=True, metavar="PROGRAM", help="the program to check")
+    add("--python", action="append", help="look for frameworks here; repeatable")
+    add("--log", type=Path, default=Path("gpu-check.log"), help="the table and the jobs' messages")
+    add("--only", action="append", choices=PARTS, help="only this part; repeatable")
+    add("--row", action="append", metavar="TEXT", help="only rows named with TEXT; repeatable")
+    add("--list", action="store_true", help="name the rows, and run none")
+    add("--time-limit", type=int, default=PART_SECONDS, metavar="SECONDS", help="for each part")
+    arguments = parser.parse_args()
+    if not 0 < arguments.time_limit <= 86400:
+        parser.error("--time-limit must be from 1 to 86400 seconds")
+    program = shutil.which(arguments.gpuseat)
+    if program is None:
+        parser.error(f"there is no program {arguments.gpuseat}; name one with --gpuseat")
+    arguments.gpuseat = os.path.abspath(program)
+    if arguments.list:
+        arguments.log = Path(os.devnull)  # the last run's log stays
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
     # A user's habits would change what the checks ask for.
     for name in ("GPUS", "DEVICE", "MEMORY", "MODEL", "MIN_MEMORY", "MIN_CC", "MAX_GPUS_PER_USER"):
         os.environ[f"GPUSEAT_{name}"] = "none"
     for name in ("TUNE", "XLA", "PRECISION", "DETERMINISTIC"):
         os.environ[f"GPUSEAT_{name}"] = "none"
+    # Leaving by an exception ends the running row's processes.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda caught, _: sys.exit(128 + caught))
     try:
-        checks = Checks(arguments.gpuseat)
-    except subprocess.CalledProcessError as error:
-        sys.exit(error.returncode)
-    kind = "simulated " if SIMULATED else ""
-    print(f"Checking on a {kind}{checks.card['name']}")
-    pythons = find_frameworks(arguments.python or [sys.executable])
-    sys.exit(0 if checks.run(pythons, arguments.only, arguments.log) else 1)
+        arguments.log.parent.mkdir(parents=True, exist_ok=True)
+        with arguments.log.open("w", errors="replace") as log:
+            sys.exit(not check(arguments, log))
+    except (OSError, RuntimeError) as error:
+        sys.exit(f"gpu-check: {error}")
 
 
 if __name__ == "__main__":

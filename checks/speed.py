@@ -7,14 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Callable
 
+from check_table import Outcome, Rows
 from train import MODELS
 
 TRAINERS = {"torch": ["torch"], "tensorflow": ["keras", "keras-graph"], "jax": ["jax"]}
 XLA, MIXED = "--tune --xla", "--precision mixed"
 OPTIONS = ["--tune", XLA, "--precision full", "--precision tf32", MIXED, "--deterministic"]
 TARGETS = {XLA: 1.3, MIXED: 2.0}
-# Whether it passed (None for a figure that has no target), and what was seen.
-Outcome = tuple["bool | None", str]
 # Runs a command in a seat with these flags, and gives the JSON that it prints.
 Runner = Callable[[list[str], list[str]], Any]
 
@@ -43,7 +42,7 @@ class Comparison:
 
     def gain(self, option: str) -> Outcome:
         if self.plain_seconds is None:
-            raise RuntimeError("the run without options failed")
+            self.plain_seconds = self.seconds("")  # its row failed, or was not asked for
         ratio = self.plain_seconds / self.seconds(option)
         if self.simulated:
             return None, f"{ratio:.2f}x, which means nothing: simulated kernels do no work"
@@ -56,11 +55,11 @@ class Comparison:
 
 def speed_rows(
     runner: Runner, pythons: dict[str, str], has_tensor_cores: bool, simulated: bool
-) -> dict[str, Callable[[], Outcome]]:
+) -> Rows:
     """`pythons` has the interpreter of each installed framework."""
     script = str(Path(__file__).with_name("train.py"))
     size = ["--small", "--steps", "2"] if simulated else []
-    rows: dict[str, Callable[[], Outcome]] = {}
+    rows: Rows = {}
     for framework, python in pythons.items():
         for trainer in TRAINERS[framework]:
             for model in MODELS:

@@ -33,6 +33,12 @@ class Shape:
         return self.batch, self.side, self.side, 3
 
 
+def full_shape(model: str) -> Shape:
+    if model == "transformer":
+        return Shape(True, batch=32, side=64, width=768, depth=4)
+    return Shape(False, batch=64, side=64, width=256, depth=8)
+
+
 @dataclass
 class Trainer:
     on_gpu: bool
@@ -168,15 +174,9 @@ def main() -> None:
     parser.add_argument("--small", action="store_true", help="of a size for a CPU")
     arguments = parser.parse_args()
 
-    is_transformer = arguments.model == "transformer"
+    shape = full_shape(arguments.model)
     if arguments.small:
-        shape = Shape(is_transformer, batch=8, side=32, width=64, depth=2)
-    else:
-        shape = (
-            Shape(is_transformer, 32, 64, 768, 4)
-            if is_transformer
-            else Shape(False, 64, 64, 256, 8)
-        )
+        shape = Shape(shape.is_transformer, batch=8, side=32, width=64, depth=2)
     trainer = TRAINERS[arguments.trainer](shape)
     trainer.run(max(arguments.steps // 10, 1))  # compiles, and picks algorithms
     started = time.perf_counter()

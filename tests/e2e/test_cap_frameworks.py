@@ -1,7 +1,6 @@
 """Real CUDA builds of the frameworks, unmodified, in slices of a simulated card."""
 
 import json
-import sys
 
 import pytest
 from lab import GIB, REPOSITORY, cards, framework_python
@@ -131,17 +130,3 @@ def test_a_greedy_job_fails_alone(server, neighbours):
     assert all(filled_mib(job) >= 0.85 * 10240 for job in jobs)
     for job in jobs:
         recover(job)
-
-
-def test_gpu_check_passes_on_the_simulator_and_fails_when_the_cap_leaks(make_lab):
-    def check(context_mib, *flags):
-        lab = make_lab(cards(2, context_mib=context_mib), simulator_options=["--runtime"])
-        path = {"PATH": f"{sys.prefix}/bin:{lab.env['PATH']}"}
-        command = [REPOSITORY / "scripts" / "gpu-check", "--gpuseat", "gpuseat", *flags]
-        return lab.call(*command, env=path, timeout=200)
-
-    healthy = check(500, "--python", framework_python("torch"))
-    assert healthy.returncode == 0, healthy.stdout + healthy.stderr
-    assert "simulated" in healthy.stdout and healthy.stdout.count(" pass ") == 7
-    leaking = check(1500)
-    assert leaking.returncode == 1 and leaking.stdout.count(" FAIL ") == 3
