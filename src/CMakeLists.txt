@@ -53,8 +53,10 @@ add_library(gpuseat_core STATIC
   prepare/containers.cpp
   prepare/environment.cpp
   prepare/frameworks.cpp
+  prepare/installation.cpp
   prepare/preload.cpp
   prepare/reach.cpp
+  prepare/trust.cpp
   probe/host.cpp
   probe/machine.cpp
   probe/mask.cpp
@@ -76,7 +78,7 @@ target_link_libraries(gpuseat_core PRIVATE dep_json dep_toml PUBLIC Threads::Thr
 # Inlines the one call of ceil(), which would make every launch load libm.
 set_source_files_properties(core/format.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-trapping-math"
   SKIP_PRECOMPILE_HEADERS ON)
-set_source_files_properties(prepare/preload.cpp PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(prepare/installation.cpp prepare/preload.cpp PROPERTIES COMPILE_DEFINITIONS
   "GPUSEAT_SHIM_DIRECTORY=\"${shim_directory}\";GPUSEAT_SHIM_NAME=\"${shim_name}\"")
 
 add_subdirectory(ranks)

@@ -24,6 +24,9 @@ from gpuseat._records import Gpu, GpuStatus, ProcessStatus, SeatStatus, WaiterSt
 from gpuseat._seat import Seat, claim, current_seat, release
 from gpuseat._status import Status, status
 
+# The build reads it here.
+__version__ = "0.1.0"
+
 # Importing `typing` would take a third as long as the rest of a claim.
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ import sys
 
 from gpuseat._errors import Error, RequestError
 from gpuseat._options import is_number
-from gpuseat._program import _find_program
+from gpuseat._program import find_program
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def converse(
     import json
     import subprocess
 
-    command = [_find_program(), "search", "--json", *flags]
+    command = [find_program(), "search", "--json", *flags]
     pipe = subprocess.PIPE
     try:
         program = subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)

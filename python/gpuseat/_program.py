@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 import sys
 
 from gpuseat._errors import Error, NoGpuError, RequestError, SeatTimeoutError
@@ -14,13 +15,37 @@ if TYPE_CHECKING:
 _ERRORS = {"request": RequestError, "no_gpu": NoGpuError, "timeout": SeatTimeoutError}
 _SIGKILL = 9
 
+# Taken now, as a reinstall may move this file.
+_SITE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+_PACKAGE = os.stat(os.path.dirname(__file__) if os.path.exists(__file__) else "/")  # or in a zip
 
-def _find_program() -> str:
+
+def _could_be_a_strangers(prefix: str) -> bool:
+    """Whether bin/gpuseat could come from a user who has no hand in this package."""
+    owners = (0, os.geteuid(), _PACKAGE.st_uid)
+    parent = os.stat(prefix)
+    for path in (f"{prefix}/bin", f"{prefix}/bin/gpuseat"):
+        if parent.st_mode & stat.S_ISVTX and os.lstat(path).st_uid not in owners:
+            return True
+        if _is_open(parent):
+            return True
+        parent = os.stat(path)
+    return _is_open(parent)
+
+
+def _is_open(status: os.stat_result) -> bool:
+    """To everybody, and more so than the package, which on a Windows drive is open too."""
+    return (status.st_mode & ~_PACKAGE.st_mode) & (stat.S_IWOTH | stat.S_ISVTX) == stat.S_IWOTH
+
+
+def find_program() -> str:
     """The one installed with this package, whose environment need not be activated."""
-    site = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
     # The layouts of pip's --target, of a prefix or a virtual environment, and of --editable.
-    for prefix in (site, os.path.normpath(f"{site}/../../.."), sys.prefix):
-        if os.access(f"{prefix}/bin/gpuseat", os.X_OK):
+    prefixes = [_SITE, sys.prefix]
+    if _SITE.endswith(("/site-packages", "/dist-packages")):
+        prefixes.insert(1, os.path.normpath(f"{_SITE}/../../.."))
+    for prefix in prefixes:
+        if os.access(f"{prefix}/bin/gpuseat", os.X_OK) and not _could_be_a_strangers(prefix):
             return f"{prefix}/bin/gpuseat"
     return "gpuseat"
 
@@ -29,7 +54,7 @@ class Program:
     """A running command. It uses posix_spawn, as importing `subprocess` takes longer than it."""
 
     def __init__(self, *arguments: str) -> None:
-        program = _find_program()
+        program = find_program()
         reader, writer = os.pipe()
         actions = [(os.POSIX_SPAWN_DUP2, writer, stream) for stream in (1, 2)]
         try:

@@ -12,6 +12,7 @@
 #include "cli/seating.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "prepare/preload.hpp"
 #include "prepare/reach.hpp"
 #include "probe/ranks.hpp"
 
@@ -154,6 +155,7 @@ int batch_command(const Invocation& invocation) {
   // Memory that is taken in advance says nothing about the size.
   request.alloc = AllocMode::growth;
   request.alloc_is_flag = true;
+  keep_support_files();
   try {
     Seating seating = seat_for(request, invocation.program);
     seating.close_driver();

@@ -10,13 +10,17 @@
 #include "core/child.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "prepare/preload.hpp"
+#include "prepare/installation.hpp"
 
 namespace gpuseat::cli {
 namespace {
 
 std::string diagnose_program() {
-  return library_directory() + "/gpuseat-diagnose";
+  std::string program = installed_directory() + "/gpuseat-diagnose";
+  if (const std::string problem = why_unusable(program); !problem.empty()) {
+    throw Error("cannot run gpuseat-diagnose: {}", problem);
+  }
+  return program;
 }
 
 int diagnose_command(const Invocation& invocation) {

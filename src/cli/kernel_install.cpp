@@ -13,6 +13,7 @@
 #include "cli/output.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "prepare/installation.hpp"
 #include "prepare/reach.hpp"
 
 namespace gpuseat::cli {
@@ -43,7 +44,7 @@ bool has_ipykernel(const std::string& python) {
 std::string choose_python(const Invocation& invocation, const std::string& self) {
   // One in /usr/bin is the system's, and says nothing about the environment that is meant.
   const std::string directory = self.substr(0, self.rfind('/'));
-  const bool has_own = directory != "/usr/bin" && file_exists(directory + "/python3");
+  const bool has_own = directory != "/usr/bin" && why_unusable(directory + "/python3").empty();
   const std::string wanted =
       invocation.option("python").value_or(has_own ? directory + "/python3" : "python3");
   const auto found = find_program(wanted);
@@ -109,7 +110,7 @@ void publish(const std::string& directory, std::string_view spec) {
 
 int kernel_install_command(const Invocation& invocation) {
   const Request request = invocation.settings.request();
-  const std::string self = read_link("/proc/self/exe");
+  const std::string& self = program_path();
   std::vector<std::string> argv{self, "kernel", "start"};
   std::string title = "gpuseat";
   // Only flags: variables and config files are read each time the kernel starts.

@@ -8,6 +8,7 @@
 #include "cli/output.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "prepare/installation.hpp"
 
 namespace gpuseat::cli {
 namespace {
@@ -94,6 +95,7 @@ int dispatch(int argc, char** argv) {
 int main(int argc, char** argv) {
   using namespace gpuseat::cli;
   gpuseat::fill_closed_streams();
+  gpuseat::program_path();
   try {
     return dispatch(argc, argv);
   } catch (const gpuseat::TimeoutError& error) {

@@ -5,6 +5,7 @@
 #include "cli/command.hpp"
 #include "cli/output.hpp"
 #include "core/text.hpp"
+#include "prepare/preload.hpp"
 #include "sweep/director.hpp"
 #include "sweep/job_file.hpp"
 #include "sweep/lines.hpp"
@@ -105,6 +106,7 @@ int sweep_command(const Invocation& invocation) {
   sweep::Roster roster(sweep::read_jobs(file));
   warn_of_lines(roster.jobs(), options.request.quiet);
   const sweep::Logs logs(directory);
+  keep_support_files();
   const sweep::Ending ending = sweep::Director(options, roster, logs).run();
   return close_sweep(invocation, roster, logs, ending);
 }

@@ -1,63 +1,109 @@
 #include "prepare/preload.hpp"
 
-#include <fmt/core.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
-#include <tuple>
+#include <chrono>
+#include <thread>
 
+#include "core/error.hpp"
 #include "core/text.hpp"
 
 namespace gpuseat {
 namespace {
 
-std::string parent_of(const std::string& path) {
-  return path.substr(0, path.rfind('/'));
+using namespace std::chrono_literals;
+
+// Set by keep_support_files().
+std::optional<std::string>& kept_copy() {
+  static std::optional<std::string> directory;
+  return directory;
 }
 
-// The loader splits LD_PRELOAD at spaces and colons, and expands `$`. Nothing escapes them.
-bool can_be_preloaded(std::string_view path) {
-  return path.find_first_of(" :$") == std::string_view::npos;
+// Python imports anything that is in the hook's directory.
+std::string problem_with_installed_files() {
+  const std::string directory = installed_directory();
+  std::string problem = why_unusable(directory + "/" GPUSEAT_SHIM_NAME);
+  for (const char* name : {"", "/python", "/python/sitecustomize.py", "/python/_gpuseat_calls.py",
+                           "/gpuseat-rank-cores"}) {
+    if (problem.empty()) {
+      problem = why_unusable(directory + name);
+    }
+  }
+  return problem;
 }
 
-// Another name for `directory`, in the user's cache.
-std::optional<std::string> plain_alias(const std::string& directory) {
-  const auto cache = xdg_directory("XDG_CACHE_HOME", ".cache");
-  if (!cache || !can_be_preloaded(*cache)) {
-    return std::nullopt;
+// Differs once the shim has been replaced or written to. Zero while there is none.
+int64_t installed_shim_stamp() {
+  struct stat status {};
+  stat((installed_directory() + "/" GPUSEAT_SHIM_NAME).c_str(), &status);
+  return status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec;
+}
+
+// That of the shim when the files were last found usable.
+int64_t g_usable_stamp = 0;
+
+// An installer removes the files and then writes them anew, which takes it a moment.
+void await_reinstall() {
+  const auto deadline = std::chrono::steady_clock::now() + 15s;
+  while (g_usable_stamp != 0 && installed_shim_stamp() != g_usable_stamp) {
+    const int64_t stamp = installed_shim_stamp();
+    std::this_thread::sleep_for(250ms);
+    const std::string problem = problem_with_installed_files();
+    if (problem.empty() && installed_shim_stamp() == stamp) {
+      g_usable_stamp = stamp;
+    } else if (!problem.empty() && std::chrono::steady_clock::now() > deadline) {
+      throw Error("the job was not started, as gpuseat was removed meanwhile: {}", problem);
+    }
   }
-  const std::string alias =
-      fmt::format("{}/gpuseat/shim-{:016x}", *cache, std::hash<std::string>()(directory));
-  if (read_link(alias) != directory) {
-    make_directories(parent_of(alias), 0700);
-    std::ignore = symlink(directory.c_str(), alias.c_str());
-  }
-  return read_link(alias) == directory ? std::optional(alias) : std::nullopt;
 }
 
 }  // namespace
 
 std::string library_directory() {
-  return parent_of(parent_of(read_link("/proc/self/exe"))) + "/" GPUSEAT_SHIM_DIRECTORY;
+  if (const auto copy = inherited_support_files()) {
+    return *copy;
+  }
+  if (const std::string problem = problem_with_installed_files(); !problem.empty()) {
+    throw Error("{}", problem);
+  }
+  return installed_directory();
+}
+
+void keep_support_files() {
+  if (const Preload preload = find_preload(); preload.directory == installed_directory()) {
+    kept_copy() = copy_support_files();
+  } else if (preload.problem.empty()) {
+    kept_copy() = preload.directory;
+  }
 }
 
 Preload find_preload() {
-  const std::string directory = library_directory();
-  const std::string shim = directory + "/" GPUSEAT_SHIM_NAME;
-  if (access(shim.c_str(), R_OK) != 0) {
-    return {.problem = shim + " is missing; reinstall gpuseat"};
+  if (const auto& copy = kept_copy(); copy && file_exists(*copy + "/" GPUSEAT_SHIM_NAME)) {
+    return {.directory = *copy};
   }
-  if (can_be_preloaded(shim)) {
+  if (const auto copy = inherited_support_files()) {
+    return {.directory = *copy};
+  }
+  await_reinstall();
+  const int64_t stamp = installed_shim_stamp();
+  if (std::string problem = problem_with_installed_files(); !problem.empty()) {
+    return {.problem = std::move(problem)};
+  }
+  g_usable_stamp = stamp;
+  const std::string directory = installed_directory();
+  if (can_be_preloaded(directory)) {
     return {.directory = directory};
   }
-  if (const auto alias = plain_alias(directory)) {
-    return {.directory = *alias};
+  if (const auto copy = copy_support_files()) {
+    return {.directory = *copy};
   }
   // The search path may hold spaces. It is the last resort, since scripts often overwrite it.
   if (directory.find_first_of(":;$") == std::string::npos) {
     return {.directory = directory, .needs_search_path = true};
   }
-  return {.problem =
-              shim + " cannot be preloaded from that path; install gpuseat under a plainer one"};
+  return {.problem = directory +
+                     "/" GPUSEAT_SHIM_NAME
+                     " cannot be preloaded from that path; install gpuseat under a plainer one"};
 }
 
 std::string shim_first(const std::string& directory, std::string others) {
@@ -72,6 +118,9 @@ std::string shim_first(const std::string& directory, std::string others) {
 }
 
 void add_preload(Environment& environment, const Preload& preload) {
+  if (preload.directory == installed_directory()) {
+    await_reinstall();
+  }
   if (preload.needs_search_path) {
     environment.put_first("LD_LIBRARY_PATH", preload.directory);
   }

@@ -136,7 +136,8 @@ class AfterImport:
 
 def hand_over() -> None:
     """Leaves sys.path as it would have been, and runs the sitecustomize that this one hides."""
-    sys.path[:] = [place for place in sys.path if place != os.path.dirname(__file__)]
+    # An outer seat may have put another copy of this hook there.
+    sys.path[:] = [place for place in sys.path if not os.path.exists(f"{place}/_gpuseat_calls.py")]
     this = sys.modules.pop(__name__)
     try:
         __import__(__name__)

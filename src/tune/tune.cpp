@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "prepare/trust.hpp"
 #include "tune/numerics.hpp"
 #include "tune/review.hpp"
 #include "tune/threads.hpp"
@@ -13,8 +14,8 @@ void tune_for_gpus(Defaults& defaults) {
   defaults.offer("TF_GPU_THREAD_MODE", "gpu_private");
   defaults.offer("CUDA_CACHE_MAXSIZE", std::to_string(4 * k_gib));
   // JAX runs what it finds there, so it is never a directory that others can write.
-  if (const auto cache = xdg_directory("XDG_CACHE_HOME", ".cache")) {
-    defaults.offer("JAX_COMPILATION_CACHE_DIR", *cache + "/gpuseat/jax");
+  if (const auto cache = private_cache("jax")) {
+    defaults.offer("JAX_COMPILATION_CACHE_DIR", *cache);
   }
 }
 

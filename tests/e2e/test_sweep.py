@@ -78,12 +78,19 @@ def test_a_colleague_with_a_seat_waits_while_the_sweeps_user_holds_less(make_lab
     assert process.wait(30) == 0 and colleague.line()
 
 
+def log_with_installed_paths(lab, report):
+    """A sweep's jobs load a copy of the shim and the hook."""
+    [copy] = lab.directory.glob(".cache/gpuseat/support-*")
+    log = (lab.directory / report["jobs"][0]["log"]).read_text()
+    return log.replace(str(copy), f"{lab.prefix}/lib/gpuseat")
+
+
 def test_a_job_starts_as_under_run_but_with_no_input(server):
     show = "grep ^Sig[BI] /proc/self/status; env | grep -v -e SEAT= -e PORT= | sort; cat"
     flags = ("--device", "2,5", "--memory", "8G")
     expected = server.gpuseat("run", *flags, "sh", "-c", show).stdout
     report = Sweep(server, show).report(*flags, input="for the sweep only\n")
-    assert (server.directory / report["jobs"][0]["log"]).read_text() == expected
+    assert log_with_installed_paths(server, report) == expected
     assert (report["jobs"][0]["gpus"], report["jobs"][0]["memory"]) == (["2", "5"], 8 * GIB)
 
 
@@ -94,7 +101,7 @@ def test_tuning_reaches_the_job_with_its_affinity_and_what_it_removes(server):
     expected = server.gpuseat("run", *flags, "sh", "-c", show, env=env).stdout
     assert "GPUSEAT_MIXED_DTYPE" not in expected
     report = Sweep(server, show).report(*flags, env=env)
-    assert (server.directory / report["jobs"][0]["log"]).read_text() == expected
+    assert log_with_installed_paths(server, report) == expected
 
 
 def test_jobs_that_run_together_get_different_ports_for_their_ranks(server):
