@@ -28,9 +28,26 @@ need_packages() {
 
 need_build_packages() {
   need_packages g++ cmake make git ca-certificates libfmt-dev nlohmann-json3-dev \
-    pkg-config libre2-dev zlib1g-dev
-  # Ubuntu 22.04 lacks this one; CMake then fetches it.
+    libre2-dev zlib1g-dev
+  # Ubuntu 22.04 lacks this one; the build then downloads it.
   need_packages libtomlplusplus-dev || true
+}
+
+# What a build cannot download for itself. It never asks for root.
+need_build_tools() {
+  if ((EUID == 0)) && ! { command -v c++ && command -v cmake && command -v make; } >/dev/null; then
+    need_packages g++ cmake make
+  fi
+  if ! command -v "${CXX:-c++}" >/dev/null; then
+    echo "There is no C++ compiler. Install g++ (apt), gcc-c++ (dnf) or cxx-compiler (conda)." >&2
+    exit 1
+  fi
+  PATH=$PATH:$cache/build-tools/cmake/data/bin:$cache/build-tools/bin
+  command -v make >/dev/null || export CMAKE_GENERATOR=Ninja
+  if ! { command -v cmake && command -v make ninja; } >/dev/null; then
+    echo "Installing CMake and Ninja into $cache/build-tools" >&2
+    python3 -m pip install --quiet --upgrade --target "$cache/build-tools" cmake ninja
+  fi
 }
 
 need_test_tools() {
@@ -51,9 +68,12 @@ need_lint_tools() {
 
 # build DIRECTORY [CMAKE OPTION...]
 build() {
-  local directory=$1
+  local directory=$1 printed
   shift
   echo "Building in $directory/" >&2
-  cmake -S . -B "$directory" --log-level=WARNING -DGPUSEAT_PRECOMPILE=ON "$@" >/dev/null
+  if ! printed=$(cmake -S . -B "$directory" -DGPUSEAT_PRECOMPILE=ON "$@" 2>&1); then
+    grep -A4 '^gpuseat needs libraries' <<<"$printed" >&2 || echo "$printed" >&2
+    exit 1
+  fi
   cmake --build "$directory" --parallel "$jobs" >/dev/null
 }

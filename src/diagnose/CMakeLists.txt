@@ -1,5 +1,3 @@
-include(${PROJECT_SOURCE_DIR}/cmake/DiagnoseDependencies.cmake)
-
 # The files of data/, as the string constants that embedded.hpp declares.
 set(embedded "#include \"diagnose/embedded.hpp\"\nusing namespace std::string_view_literals;\n")
 foreach(name architectures.tsv builds.tsv causes.toml context.toml drivers.tsv libraries.tsv)
@@ -61,4 +59,5 @@ set_target_properties(gpuseat-diagnose PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${shim_directory})
 # It must start under the very LD_LIBRARY_PATH that it is asked to judge.
 link_self_contained(gpuseat-diagnose)
+gpuseat_use_kept_libraries(gpuseat-diagnose .)
 install(TARGETS gpuseat-diagnose RUNTIME DESTINATION ${shim_directory})

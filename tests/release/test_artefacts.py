@@ -52,7 +52,7 @@ def install_deb(root):
 def tarball(tmp_path_factory):
     place = tmp_path_factory.mktemp("tarball") / "with space"
     place.mkdir()
-    call("tar", "-xf", artefact("*.tar.gz"), "-C", place, "--strip-components=1")
+    call("tar", "-xf", artefact("*-linux-*.tar.gz"), "-C", place, "--strip-components=1")
     return place
 
 
@@ -111,7 +111,7 @@ def test_it_has_the_manual_the_completions_and_the_licences(installed, lab):
         [file] = (installed / "share").glob(pattern)
         assert file.read_text() == call(installed / "bin" / "gpuseat", "completion", shell)
     licences = {f.stem: f.read_text() for f in installed.glob("share/doc/gpuseat/licences/*")}
-    assert set(licences) == {"fmt", "gcc-runtime", "nlohmann_json", "re2", "tomlplusplus", "zlib"}
+    assert set(licences) == {"fmt", "gcc-runtime", "json", "re2", "toml", "zlib"}
     assert all("copyright" in text.lower() or "(C)" in text for text in licences.values())
 
 
@@ -163,6 +163,16 @@ def test_the_wheel_has_the_python_package(wheel, lab):
     assert job.stdout == "framework\n", job.stderr
 
 
+@pytest.mark.parametrize("kind", ["tarball", "deb"])
+def test_so_do_the_others(request, kind, lab, fill):
+    env = {"PYTHONPATH": request.getfixturevalue(kind) / "lib/python3/dist-packages"}
+    claim = "import gpuseat.compat; print(gpuseat.claim(memory='2G').cap)"
+    job = lab.call(sys.executable, "-c", claim, env=env)
+    assert job.stdout == "framework\n", job.stderr
+    job = lab.call(sys.executable, "-m", "gpuseat", "run", "--memory", "2G", fill, env=env)
+    assert job.stdout.split()[1:] == [str(BLOCKS)], job.stderr
+
+
 def test_the_library_serves_a_program_from_another_compiler(tarball, lab):
     program = lab.directory / "seated"
     paths = [f"-I{tarball}/include", f"-L{tarball}/lib", f"-Wl,-rpath,{tarball}/lib"]
@@ -185,7 +195,7 @@ def test_the_deb_makes_the_ledger_now_and_at_boot_and_can_be_removed(tmp_path):
     call(*as_root, "systemd-tmpfiles", f"--root={tmp_path}", "--create")
     assert stat.S_IMODE(ledger.stat().st_mode) == 0o1777
 
-    call(sys.executable, "-m", "compileall", prefix / "lib" / "gpuseat")  # as root's jobs do
+    call(sys.executable, "-m", "compileall", prefix / "lib")  # as root's jobs do
     dpkg(tmp_path, "--purge", "gpuseat")
     assert not prefix.exists()
 

@@ -1,93 +1,85 @@
-"""pip builds the package as a user's would. The second build finds the first's work in ccache."""
+"""Whole builds from source, by an ordinary user who has none of the build's libraries."""
 
-import os
-import shutil
-import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
-from lab import REPOSITORY
-from python_jobs import PACKAGE_PATH
+from bare import BareMachine
+from lab import PROGRAMS, eventually
+from sweeps import Sweep
 
-# In CI, scripts/release builds the same wheel.
-pytestmark = [pytest.mark.full, pytest.mark.timeout(900)]
+# test_libraries.py has the quick tests of each route.
+pytestmark = [pytest.mark.full, pytest.mark.timeout(1800)]
 
 CAPPED_JOB = """
 from checks import *
 driver = start_cuda(with_context=True)
 print(can_allocate(driver, GIB), can_allocate(driver, GIB))
 """
+LOG = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB\n"
 
 
-def call(*command, **options):
-    result = subprocess.run(command, capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
-    return result.stdout
+@pytest.fixture
+def bare():
+    with tempfile.TemporaryDirectory(prefix="gpuseat-bare-") as home:
+        yield BareMachine(Path(home))
 
 
-@pytest.fixture(scope="module")
-def scratch(tmp_path_factory):
-    return tmp_path_factory.mktemp("install")
-
-
-@pytest.fixture(scope="module")
-def source(scratch):
-    """A repository of the working tree's files, committed or not."""
-    listed = call("git", "ls-files", "-z", "-co", "--exclude-standard", cwd=REPOSITORY)
-    for name in listed.split("\0"):
-        if (REPOSITORY / name).is_file():
-            (scratch / "source" / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(REPOSITORY / name, scratch / "source" / name)
-    git = ["git", "-C", scratch / "source", "-c", "user.name=Test", "-c", "user.email=t@localhost"]
-    for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Snapshot"]):
-        call(*git, *step)
-    return scratch / "source"
-
-
-def pip(scratch, python, *arguments):
-    assert shutil.which("ccache"), "install ccache"
-    # With the build inside the source, and paths made relative, two checkouts compile alike.
-    env = {
-        **os.environ,
-        "TMPDIR": str(scratch),
-        "SKBUILD_BUILD_DIR": "build",
-        "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
-        "CCACHE_BASEDIR": str(scratch),
-    }
-    call(sys.executable, "-m", "pip", "--python", python, *arguments, env=env, cwd=scratch)
-
-
-@pytest.fixture(scope="module")
-def wheel(scratch, source):
-    pip(scratch, sys.executable, "wheel", "--wheel-dir", "wheels", source)
-    [built] = (scratch / "wheels").iterdir()
-    assert "-py3-none-linux_" in built.name
-    return built
-
-
-@pytest.mark.parametrize(
-    ("origin", "name"), [("wheel", "plain"), ("wheel", "with space"), ("git", "from git")]
-)
-def test_a_fresh_environment_runs_a_capped_job(request, single, scratch, source, origin, name):
-    environment = scratch / name
-    python, program = environment / "bin" / "python", environment / "bin" / "gpuseat"
-    call(sys.executable, "-m", "venv", "--without-pip", environment)
-    wanted = request.getfixturevalue("wheel") if origin == "wheel" else f"git+{source.as_uri()}"
-    pip(scratch, python, "install", wanted)
+def assert_installed(bare, lab):
+    environment = bare.home / "env"
+    program = environment / "bin" / "gpuseat"
 
     def support_files(prefix):
         files = (prefix / "lib" / "gpuseat").rglob("*")
         return {file.relative_to(prefix) for file in files if "__pycache__" not in file.parts}
 
     assert program.read_bytes().startswith(b"\x7fELF")
-    assert support_files(environment) == support_files(single.prefix)
+    assert support_files(environment) == support_files(lab.prefix)
     [site] = environment.glob("lib/python*/site-packages")
-    assert (site / "gpuseat" / "py.typed").exists() and len(list(site.iterdir())) == 2
+    assert (site / "gpuseat" / "py.typed").exists()
+    assert bare.call(program, "explain", bare.source / "LICENSE").returncode == 0
+    assert '"cause":' in lab.call(program, "explain", "--json", input=LOG).stdout
 
     # The environment is not activated, and no other gpuseat is in reach.
-    env = {"PATH": "/nowhere", "PYTHONPATH": PACKAGE_PATH.split(":")[1]}
-    job = single.call(program, "run", "--memory", "2G", python, "-c", CAPPED_JOB, env=env)
+    env = {"PATH": "/nowhere", "PYTHONPATH": PROGRAMS}
+    job = lab.call(program, "run", "--memory", "2G", bare.python, "-c", CAPPED_JOB, env=env)
     assert job.stdout == "True False\n", job.stderr
     claim = "import gpuseat; print(gpuseat.claim(memory='2G').cap, gpuseat.__file__)"
-    job = single.call(python, "-c", claim, env=env)
+    job = lab.call(bare.python, "-c", claim, env=env)
     assert job.stdout.startswith(f"framework {site}"), job.stderr
+
+
+def test_pip_installs_from_git_with_the_distributions_mirror(bare, single):
+    bare.check("pip", "install", f"git+{bare.source.as_uri()}", env=bare.no_conda_forge())
+    assert_installed(bare, single)
+
+
+def test_the_demo_runs_with_conda_forge(bare):
+    assert "jobs have finished" in bare.check(bare.source / "scripts/demo", env=bare.no_mirror())
+
+
+def test_the_source_release_needs_only_pypi_and_can_replace_itself_during_a_sweep(bare, single):
+    carried = bare.source / "third_party"
+    bare.check("python", "-m", "libraries.carry", carried, cwd=bare.source / "packaging")
+    bare.check("pip", "install", "build")
+    bare.check("python", "-m", "build", "--sdist", "--outdir", "dist", bare.source)
+    [archive] = (bare.home / "dist").iterdir()
+    bare.check("pip", "wheel", archive, env=bare.no_mirror() | bare.no_conda_forge())
+    [wheel] = bare.home.glob("*-py3-none-linux_*.whl")
+    bare.check("pip", "install", wheel)
+    assert_installed(bare, single)
+
+    (single.directory / "job.py").write_text(CAPPED_JOB)
+    results = single.directory / "results"
+    job = f"[ -e done ] || {sys.executable} job.py >>results"
+    sweep = Sweep(single, *(f"{job} # {number}" for number in range(600)))
+    words = [bare.home / "env/bin/gpuseat", "sweep", "-q", "-m", "2G", "--jobs", "2", sweep.file]
+    running = single.spawn(*words, env={"PYTHONPATH": PROGRAMS})
+    eventually(results.exists)
+    bare.check("pip", "install", "--force-reinstall", wheel)
+    so_far = results.stat().st_size
+    eventually(lambda: results.stat().st_size > so_far + 100)
+    (single.directory / "done").touch()
+    running.communicate(timeout=120)
+    assert running.returncode == 0 and set(results.read_text().splitlines()) == {"True False"}
