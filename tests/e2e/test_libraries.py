@@ -109,9 +109,8 @@ def make_dnf_repository(bare):
         top / "all.spec",
     )
     bare.check("createrepo_c", top / "RPMS")
-    (top / "dnf").write_text(
-        f'#!/bin/sh\nexec /usr/bin/dnf --releasever=1 --repofrompath=test,{top}/RPMS --repo=test "$@"\n'
-    )
+    options = f"--releasever=1 --repofrompath=test,{top}/RPMS --repo=test"
+    (top / "dnf").write_text(f'#!/bin/sh\nexec /usr/bin/dnf {options} "$@"\n')
     (top / "dnf").chmod(0o755)
     return {"PATH": f"{top}:/usr/bin:/bin"} | bare.no_mirror() | bare.no_conda_forge()
 
