@@ -50,7 +50,6 @@ add_library(gpuseat_core STATIC
   place/device_names.cpp
   place/placement.cpp
   place/queue.cpp
-  prepare/containers.cpp
   prepare/environment.cpp
   prepare/frameworks.cpp
   prepare/installation.cpp
@@ -108,6 +107,7 @@ add_subdirectory(api)
 add_subdirectory(batch)
 add_subdirectory(container)
 add_subdirectory(diagnose)
+add_subdirectory(handoff)
 add_subdirectory(manual)
 add_subdirectory(startup)
 add_subdirectory(sweep)

@@ -20,7 +20,7 @@ VERBS = {"docker": "run", "podman": "run", "apptainer": "exec"}
 def install_clients(lab):
     directory = lab.directory / "engines"
     directory.mkdir()
-    for name, text in {**dict.fromkeys(VERBS, CLIENT), "sudo": SUDO}.items():
+    for name, text in {**dict.fromkeys([*VERBS, "docker-compose"], CLIENT), "sudo": SUDO}.items():
         (directory / name).write_text(text)
         (directory / name).chmod(0o755)
     lab.env["PATH"] = f"{directory}:{lab.env['PATH']}"

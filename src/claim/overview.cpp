@@ -1,12 +1,49 @@
 #include "claim/overview.hpp"
 
+#include <fmt/core.h>
+
 #include "claim/survey.hpp"
+#include "ledger/seat_processes.hpp"
 #include "place/device_names.hpp"
 #include "place/placement.hpp"
 #include "probe/host.hpp"
 
 namespace gpuseat {
 namespace {
+
+// For the shim of release 0.1.0, which leaves no mark. Only the seat's user and root can look.
+bool is_mapped_by_holder(const Seat& seat, const std::vector<pid_t>& pids) {
+  return std::ranges::any_of(pids, [&](pid_t pid) {
+    const auto maps = read_file(fmt::format("/proc/{}/maps", pid), 4 * k_mib);
+    return maps && maps->find(file_name(seat)) != std::string::npos;
+  });
+}
+
+// A seat's file has only what its claimant expected of the cap.
+void describe_cap(Overview::SeatRow& row, const Seat& seat, const Device& device,
+                  const Marks& marks) {
+  using enum layout::Mark;
+  row.has_escaped = marks.has_escape();
+  row.cap = seat.cap;
+  if (!seat.is_slice() || seat.cap == Cap::framework) {
+    return;
+  }
+  const bool has_counted = !seat.usage.empty() && !seat.owner_uncounted;
+  const bool has_uncounted_use = seat.usage.empty() && measured_use(seat, device).value_or(0) > 0;
+  row.cap = Cap::none;
+  // A held seat is capped once a process has really used CUDA under the shim.
+  if (row.has_escaped || has_uncounted_use || (seat.cap == Cap::none && !has_counted)) {
+    return;
+  }
+  bool has_shim = marks.has(shim_joined_in_container);
+  if (!has_shim && !marks.has(container_started)) {
+    has_shim = has_counted || marks.has(shim_joined) || is_mapped_by_holder(seat, row.pids);
+  }
+  if (has_shim) {
+    row.cap = Cap::hard;
+  }
+  row.cap_unconfirmed = !has_shim;
+}
 
 void describe_use(Overview::SeatRow& row, const Seat& seat, const Device& device,
                   Duration idle_after) {
@@ -15,13 +52,12 @@ void describe_use(Overview::SeatRow& row, const Seat& seat, const Device& device
   if (usage == nullptr || usage->peak == 0) {
     // A job that the shim does not reach may be behind memory that nobody accounts for.
     row.used = measured_use(seat, device);
+    const bool is_counted = row.cap == Cap::hard;
     const bool unseen_use =
-        row.used.value_or(0) > 0 || (seat.cap != Cap::hard && usage == nullptr && device.used > 0);
+        row.used.value_or(0) > 0 || (!is_counted && usage == nullptr && device.used > 0);
     row.activity = unseen_use ? unknown : untouched;
     return;
   }
-  // A held seat is capped once a process has really started under the shim.
-  row.cap = seat.cap == Cap::none && seat.is_slice() ? Cap::hard : seat.cap;
   row.used = usage->now;
   row.peak = usage->peak;
   // Kernel launches are not seen, so a quiet job is called idle only on a quiet card.
@@ -32,8 +68,9 @@ void describe_use(Overview::SeatRow& row, const Seat& seat, const Device& device
 
 class OverviewBuilder {
 public:
-  OverviewBuilder(const Request& request, const Machine& machine, LedgerContents contents)
-      : m_request(request), m_machine(machine), m_contents(std::move(contents)) {}
+  OverviewBuilder(const Request& request, const Machine& machine, const Ledger& ledger,
+                  LedgerContents contents)
+      : m_request(request), m_machine(machine), m_ledger(ledger), m_contents(std::move(contents)) {}
 
   Overview build() const {
     Overview overview;
@@ -67,29 +104,35 @@ private:
     return record.pid_namespace == m_pid_namespace;
   }
 
-  // `speaker` is the process whose command line stands for the record.
-  Overview::Process describe_owner(const Record& record, pid_t speaker) const {
+  Overview::Process describe_owner(const Record& record) const {
     return {record.pid, user_name(record.uid),
-            shares_our_pids(record) ? process_command(speaker) : std::nullopt};
+            shares_our_pids(record) ? process_command(record.pid) : std::nullopt};
   }
 
   Overview::SeatRow describe_seat(const Seat& seat, const Device& device) const {
     std::vector<pid_t> pids = seat.holders;
-    if (shares_our_pids(seat)) {
+    Overview::Process owner = describe_owner(seat);
+    if (shares_our_pids(seat) || seat.pid_namespace != k_host_pid_namespace) {
       // A lock outlives its process while a child that the shim does not reach has it too.
       std::erase_if(pids, [](pid_t pid) { return !process_exists(pid); });
+      if (!shares_our_pids(seat) && !pids.empty()) {
+        owner.pid = pids[0];
+      }
+      if (pids.empty()) {
+        owner.command.reset();
+      } else {
+        owner.command =
+            process_command(std::ranges::count(pids, owner.pid) > 0 ? owner.pid : pids[0]);
+      }
     }
-    const bool first_lives = std::ranges::count(pids, seat.pid) > 0;
     Overview::SeatRow row{.id = seat.id,
                           .parent = scope_of(seat, m_contents.seats),
-                          .owner = describe_owner(seat, first_lives    ? seat.pid
-                                                        : pids.empty() ? 0
-                                                                       : pids[0]),
+                          .owner = owner,
                           .pids = pids,
                           .memory = seat.share_of(device.uuid)->bytes,
-                          .cap = seat.cap,
                           .refusals = seat.refusals,
                           .age = now() - seat.created};
+    describe_cap(row, seat, device, read_marks(m_ledger.open(file_name(seat))));
     describe_use(row, seat, device, m_request.idle_after);
     row.wastes_its_gpu =
         row.activity == Overview::Activity::idle ||
@@ -130,7 +173,7 @@ private:
     const QueueState state = queue_state(m_contents, scope);
     for (const Ticket* ticket : expected_order(board, state)) {
       overview.waiting.push_back({.id = ticket->id,
-                                  .owner = describe_owner(*ticket, ticket->pid),
+                                  .owner = describe_owner(*ticket),
                                   .parent = scope,
                                   .demand = ticket->demand,
                                   .age = state.now - ticket->created,
@@ -140,6 +183,7 @@ private:
 
   const Request& m_request;
   const Machine& m_machine;
+  const Ledger& m_ledger;
   LedgerContents m_contents;
   uint64_t m_pid_namespace = pid_namespace();
 };
@@ -150,10 +194,14 @@ Overview take_overview(const Request& request, Probe& probe, Ledger& ledger) {
   LedgerContents contents = ledger.read();
   for (Seat& seat : contents.seats) {
     ledger.read_processes(seat);
+    if (seat.pid_namespace != pid_namespace() && seat.pid_namespace != k_host_pid_namespace) {
+      seat.holders = read_visible_holders(ledger.open(file_name(seat)));
+    }
   }
   probe.refresh();
   probe.learn(probe.machine().all(), fact::k_all);
-  Overview overview = OverviewBuilder(request, probe.machine(), std::move(contents)).build();
+  Overview overview =
+      OverviewBuilder(request, probe.machine(), ledger, std::move(contents)).build();
   overview.ledger = ledger.path();
   return overview;
 }

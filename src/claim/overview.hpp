@@ -21,8 +21,10 @@ struct Overview {
     RecordId parent = 0;
     Process owner;
     std::vector<pid_t> pids;
-    Bytes memory = 0;  // 0 for the whole device
-    Cap cap = Cap::none;
+    Bytes memory = 0;              // 0 for the whole device
+    Cap cap = Cap::none;           // hard only on evidence
+    bool cap_unconfirmed = false;  // it is meant to be hard, but there is no evidence either way
+    bool has_escaped = false;      // some of the job was started outside the seat
     std::optional<Bytes> used;
     std::optional<Bytes> peak;
     uint64_t refusals = 0;

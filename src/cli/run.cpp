@@ -1,20 +1,22 @@
 #include "cli/command.hpp"
 #include "cli/output.hpp"
 #include "cli/seating.hpp"
-#include "prepare/containers.hpp"
+#include "handoff/escape.hpp"
 
 namespace gpuseat::cli {
 namespace {
 
 int run_command(const Invocation& invocation) {
   const Request request = invocation.settings.request();
-  for (const std::string& warning : container_warnings(invocation.program)) {
-    say(warning);
+  std::optional<layout::Mark> escape_mark;
+  if (const auto escape = handoff::find_escape(invocation.program)) {
+    std::ranges::for_each(escape->lines(), say);
+    escape_mark = escape->mark;
   }
   try {
     Seating seating(request, Seating::Mode::claim,
                     {.command = invocation.program, .may_be_rank = true});
-    seating.become(invocation.program);
+    seating.become(invocation.program, escape_mark);
   } catch (const CannotExecute& failure) {
     say(failure.message(invocation.program[0]));
     return failure.exit_status();

@@ -150,7 +150,9 @@ void add_use(Page& page, const Overview::SeatRow& seat) {
   if (seat.refusals > 0) {
     facts.emplace_back("has hit its cap");
   }
-  if (seat.memory != 0 && seat.cap != Cap::hard) {
+  if (seat.cap_unconfirmed) {
+    facts.emplace_back("cap not confirmed");
+  } else if (seat.memory != 0 && seat.cap != Cap::hard) {
     facts.emplace_back(seat.cap == Cap::framework ? "capped by its framework only"
                                                   : "cap not enforced");
   }
@@ -167,6 +169,12 @@ void add_seat(Page& page, const Overview::SeatRow& seat) {
   what = seat.parent != 0 ? "nested, " + what : what;
   add_process_line(page.add(k_indent), seat.owner, what, format_duration(seat.age), Ink::plain);
   add_use(page, seat);
+  if (seat.has_escaped) {
+    page.add(k_indent)
+        .cell("", k_user_width)
+        .add("has started work outside its seat", Ink::yellow)
+        .end_line();
+  }
   if (seat.pids != std::vector{seat.owner.pid}) {
     std::string pids;
     for (const pid_t pid : seat.pids) {

@@ -1,11 +1,12 @@
 #pragma once
 
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
+#include "handoff/options.hpp"
 
 namespace gpuseat::container {
+
+using handoff::command_line;
+using handoff::Option;
+using handoff::Words;
 
 // The program that gives a container the seat that it runs in.
 constexpr std::string_view k_helper = "gpuseat-container";
@@ -13,36 +14,35 @@ constexpr std::string_view k_helper = "gpuseat-container";
 // nerdctl counts as docker, and singularity as apptainer.
 enum class Engine { docker, podman, apptainer };
 
-struct Option {
-  std::string name;  // "--env", also for -e; "-it" for several switches in one word
-  std::string value;
-  std::vector<std::string> words;  // as it was written
+std::optional<Engine> engine_named(std::string_view name);
 
-  // The value that it gives to an environment variable, if it is an --env for that one.
-  std::optional<std::string> assigns(std::string_view variable) const;
-};
+// Past the engine's name and its own options, to the first word of its verb.
+char* const* find_verb(Engine engine, char* const* program);
 
 // A command line that starts a container.
 struct Command {
   Engine engine;
-  std::vector<std::string> head;  // up to the verb, as in "sudo docker container run"
-  std::vector<Option> options;    // all but -d
-  std::vector<std::string> tail;  // the image, and its own arguments
+  Words head;                   // up to the verb, as in "nice sudo docker container run"
+  std::vector<Option> options;  // all but -d. Docker's and Podman's -e is named --env.
+  Words tail;                   // the image, and its own arguments
   bool detaches = false;
 
-  std::vector<std::string> words() const;
+  Words words() const;
 };
 
 // Nothing for any other program or verb.
 std::optional<Command> parse_command(char* const* program);
 
+// The value that it gives to an environment variable, if it is an --env for that one.
+std::optional<std::string> assigned_value(const Option& option, std::string_view variable);
+
 // Whether the option names the GPUs that the container gets.
 bool chooses_gpus(const Option& option);
 
-// What a --gpus option says besides that, such as "capabilities=utility".
-std::string other_gpu_fields(const Option& option);
+// Whether it turns on that switch, which --privileged=false does not.
+bool turns_on(const Option& option, std::string_view name);
 
-// One line that is safe on a terminal, and gives these words back when pasted into a shell.
-std::string command_line(const std::vector<std::string>& words);
+// What a --gpus option says besides its choice, such as "capabilities=utility".
+std::string other_gpu_fields(const Option& option);
 
 }  // namespace gpuseat::container

@@ -1,12 +1,9 @@
-#include <unistd.h>
-
-#include <cerrno>
-
 #include "cli/command.hpp"
 #include "cli/output.hpp"
 #include "container/seat_options.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "handoff/execute.hpp"
 #include "prepare/reach.hpp"
 
 namespace gpuseat::container {
@@ -38,12 +35,14 @@ Command checked_command(char* const* program) {
         "the seat would end before a detached container joins it; leave out -d, and use "
         "tmux or nohup to keep the job in the background");
   }
+  if (!command->tail.empty() && command->tail[0].starts_with("instance://")) {
+    throw Error("an instance that is running cannot be given a seat; name its image instead");
+  }
   return *command;
 }
 
 int become(std::vector<std::string> words) {
-  execvp(words[0].c_str(), as_arguments(words).data());
-  const CannotExecute failure{errno};
+  const CannotExecute failure{handoff::execute(as_arguments(words).data())};
   cli::say(failure.message(words[0]));
   return failure.exit_status();
 }
@@ -74,6 +73,9 @@ int dispatch(char** arguments) {
   // Apptainer's --nvccli reads it from outside the container.
   setenv("NVIDIA_VISIBLE_DEVICES", grant.uuids.empty() ? "void" : join(grant.uuids, ",").c_str(),
          1);
+  if (!grant.seat.empty()) {
+    handoff::mark_own_seat(layout::Mark::container_started);
+  }
   return become(words);
 }
 

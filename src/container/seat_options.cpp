@@ -10,6 +10,7 @@
 #include "ledger/ledger.hpp"
 #include "ledger/seat_mask.hpp"
 #include "prepare/preload.hpp"
+#include "probe/host.hpp"
 #include "tune/variables.hpp"
 
 namespace gpuseat::container {
@@ -44,6 +45,8 @@ std::vector<Option> device_options(const Command& command, const Grant& grant) {
   }
   if (command.engine == Engine::apptainer) {
     options.push_back({"--nv", "", {"--nv"}});
+  } else if (command.engine == Engine::podman && is_wsl()) {
+    options.push_back(option("--device", "nvidia.com/gpu=all"));  // the only one that WSL has
   } else if (command.engine == Engine::podman) {
     for (const std::string& uuid : grant.uuids) {
       options.push_back(option("--device", "nvidia.com/gpu=" + uuid));
@@ -60,11 +63,57 @@ std::vector<Option> device_options(const Command& command, const Grant& grant) {
   return options;
 }
 
+// The options with which it cannot be told here which cards the container shows.
+bool blurs_numbering(const Option& option) {
+  const std::string_view source = split(option.value, ':')[0];
+  const bool mounts_devices =
+      (handoff::is_among(option.name, "-v --volume --device") && source == "/dev") ||
+      (option.name == "--mount" && (option.value + ",").find("=/dev,") != std::string::npos);
+  return mounts_devices || turns_on(option, "--privileged") || turns_on(option, "--nvccli") ||
+         option.name == "--device-cgroup-rule";
+}
+
+// The index that NVML gives each of the grant's cards in the container; none if that is not known.
+std::vector<unsigned> indices_inside(const Command& command, const Grant& grant) {
+  if (std::ranges::any_of(command.options, blurs_numbering) ||
+      std::ranges::any_of(grant.uuids, [](const auto& uuid) { return uuid.starts_with("MIG-"); })) {
+    return {};
+  }
+  if (command.engine == Engine::apptainer || is_wsl()) {  // it shows all of the host's cards
+    return grant.host_has_indices ? grant.indices : std::vector<unsigned>{};
+  }
+  std::vector<unsigned> inside;
+  for (const unsigned index : grant.indices) {
+    inside.push_back(
+        std::ranges::count_if(grant.indices, [&](unsigned other) { return other < index; }));
+  }
+  return inside;
+}
+
+Variables mask_variables(const Command& command, const Grant& grant) {
+  if (grant.uuids.empty()) {
+    return {{layout::k_mask_variable, "-1"}};
+  }
+  const std::vector<unsigned> indices = indices_inside(command, grant);
+  if (indices.empty()) {
+    return {{layout::k_mask_variable, join(grant.uuids, ",")}};
+  }
+  Words mask;
+  Words by_index(std::ranges::max(indices) + 1);
+  for (size_t i = 0; i < indices.size(); ++i) {
+    mask.push_back(std::to_string(indices[i]));
+    by_index[indices[i]] = grant.uuids[i];
+  }
+  return {{layout::k_mask_variable, join(mask, ",")},
+          {"CUDA_DEVICE_ORDER", "PCI_BUS_ID"},
+          {layout::k_container_cards_variable, join(by_index, ",")}};
+}
+
 // The shim, then the libraries that the command asks for. The host's shim is not among them.
 std::string preload_list(const Command& command) {
   std::string asked;
   for (const Option& given : command.options) {
-    asked = given.assigns("LD_PRELOAD").value_or(asked);
+    asked = assigned_value(given, "LD_PRELOAD").value_or(asked);
   }
   return shim_first(k_support, asked);
 }
@@ -74,9 +123,9 @@ Variables seat_variables(const Command& command, const Grant& grant) {
   const std::string uuids = join(grant.uuids, ",");
   // CUDA images set this to "all". Podman's devices come by CDI, which needs NVIDIA's hook off.
   const bool uses_hook = !uuids.empty() && command.engine != Engine::podman;
-  Variables variables{{"NVIDIA_VISIBLE_DEVICES", uses_hook ? uuids : "void"},
-                      {"CUDA_VISIBLE_DEVICES", uuids.empty() ? "-1" : uuids},
-                      {"GPUSEAT_UUIDS", uuids}};
+  Variables variables = mask_variables(command, grant);
+  variables.insert(variables.end(), {{"NVIDIA_VISIBLE_DEVICES", uses_hook ? uuids : "void"},
+                                     {"GPUSEAT_UUIDS", uuids}});
   if (!grant.seat.empty()) {
     variables.insert(variables.end(), {{layout::k_seat_variable, grant.seat},
                                        {layout::k_directory_variable, k_ledger},
@@ -124,6 +173,10 @@ Grant current_grant() {
     for (const Seat& seat : Ledger(grant.ledger).read().seats) {
       if (seat.id == *id) {
         grant.uuids = visible_uuids(seat);
+        for (const std::string& uuid : grant.uuids) {
+          grant.indices.push_back(seat.share_of(uuid)->index);
+        }
+        grant.host_has_indices = seat.mask_has_indices;
         return grant;
       }
     }
@@ -140,12 +193,17 @@ Command with_grant(Command command, const Grant& grant) {
   const Variables fixed = seat_variables(command, grant);
   for (const Variables& variables : {fixed, framework_variables()}) {
     for (const auto& [name, value] : variables) {
-      added.push_back(option("--env", fmt::format("{}={}", name, value)));
+      std::string assignment = fmt::format("{}={}", name, value);
+      // Apptainer reads a value with several = signs as a line of CSV.
+      if (command.engine == Engine::apptainer && value.find('=') != std::string::npos) {
+        assignment = csv_field(assignment);
+      }
+      added.push_back(option("--env", assignment));
     }
   }
   std::erase_if(command.options, [&](const Option& given) {
     return chooses_gpus(given) || std::ranges::any_of(fixed, [&](const auto& variable) {
-             return given.assigns(variable.first).has_value();
+             return assigned_value(given, variable.first).has_value();
            });
   });
   command.options.insert(command.options.begin(), added.begin(), added.end());

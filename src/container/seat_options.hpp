@@ -7,6 +7,8 @@ namespace gpuseat::container {
 // What a container is to get of the seat that this process runs in.
 struct Grant {
   std::vector<std::string> uuids;  // none on the CPU
+  std::vector<unsigned> indices;   // the host's, for each of them
+  bool host_has_indices = false;   // whether the host's job was given those
   std::string seat;                // its id; empty on the CPU
   std::string ledger;              // directories of the host
   std::string support;

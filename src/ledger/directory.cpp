@@ -15,6 +15,7 @@
 #include <cstring>
 
 #include "core/error.hpp"
+#include "ledger/layout.hpp"
 
 namespace gpuseat {
 namespace {
@@ -54,6 +55,11 @@ bool Directory::open() {
 void Directory::prepare_for_writing() {
   if (m_prepared) {
     return;
+  }
+  if (m_path.size() > layout::k_longest_directory) {
+    throw Error(
+        "the ledger's path has {} bytes, and jobs can use one of {}; give --dir a shorter one",
+        m_path.size(), layout::k_longest_directory);
   }
   if (!open() && errno == ENOENT) {
     create();

@@ -149,6 +149,9 @@ constexpr int k_first_descriptor = 50;
 constexpr char k_seat_variable[] = "GPUSEAT_SEAT";
 constexpr char k_directory_variable[] = "GPUSEAT_SEAT_DIR";
 
+// A record's path must fit PATH_MAX.
+constexpr size_t k_longest_directory = 4096 - 64;
+
 inline struct flock byte_range(short type, off_t start, off_t length) {
   struct flock range {};
   range.l_type = type;

@@ -24,10 +24,7 @@ enum class Mark {
   other_user = 13,
 };
 constexpr size_t k_mark_count = 16;
-
-constexpr bool is_escape(Mark mark) {
-  return mark >= Mark::container_without_cap;
-}
+constexpr Mark k_first_escape = Mark::container_without_cap;
 
 constexpr off_t marks_offset(const Header& header) {
   return static_cast<off_t>(header.usage_offset + UsageWords::k_marks * sizeof(uint64_t));

@@ -17,6 +17,24 @@ constexpr char k_mask_variable[] = "CUDA_VISIBLE_DEVICES";
 constexpr char k_own_card_variable[] = "GPUSEAT_OWN_CARD";
 constexpr char k_own_card_by_rank[] = "rank";
 
+// In a container: UUIDs, each at the place in the list that is its index there. Other places are
+// empty. Unset where the indices are not known.
+constexpr char k_container_cards_variable[] = "GPUSEAT_CONTAINER_CARDS";
+
+// -1 for a card that the container was not given.
+inline int index_in_container(const char* cards, const char* uuid) {
+  for (int index = 0;; ++index, ++cards) {
+    const size_t length = std::strcspn(cards, ",");
+    if (length == std::strlen(uuid) && std::strncmp(cards, uuid, length) == 0) {
+      return index;
+    }
+    cards += length;
+    if (*cards == '\0') {
+      return -1;
+    }
+  }
+}
+
 struct SeatCard {
   const char* uuid;
   unsigned index;
@@ -63,21 +81,32 @@ SeatMask read_entries(const char* text, Find find) {
 
 // A mask that names only the seat's own cards stands; otherwise its numbers are places in the
 // seat. No mask at all is the whole seat. `card_at(position)` gives a SeatCard.
+// In a container, the seat is those of its cards that are there, with the indices they have there.
 template <typename CardAt>
 SeatMask read_seat_mask(const char* text, int cards, bool was_given_indices, CardAt card_at) {
-  if (text == nullptr) {
-    SeatMask all{.count = std::min(cards, SeatMask::k_most_cards)};
-    for (int position = 0; position < all.count; ++position) {
-      all.positions[position] = position;
+  const char* container = std::getenv(k_container_cards_variable);
+  SeatMask present{};
+  for (int position = 0; position < std::min(cards, SeatMask::k_most_cards); ++position) {
+    if (container == nullptr || index_in_container(container, card_at(position).uuid) >= 0) {
+      present.positions[present.count++] = position;
     }
-    return all;
   }
+  if (text == nullptr) {
+    return present;
+  }
+  const auto is_named = [&](SeatCard card, const char* entry, size_t length, long number) {
+    if (number < 0) {
+      return strncasecmp(card.uuid, entry, length) == 0;
+    }
+    if (container != nullptr) {
+      return index_in_container(container, card.uuid) == number;
+    }
+    return was_given_indices && card.index == number;
+  };
   const SeatMask by_name =
       detail::read_entries(text, [&](const char* entry, size_t length, long number) {
         for (int position = 0; position < cards; ++position) {
-          const SeatCard card = card_at(position);
-          if (number < 0 ? strncasecmp(card.uuid, entry, length) == 0
-                         : was_given_indices && card.index == number) {
+          if (is_named(card_at(position), entry, length, number)) {
             return position;
           }
         }
@@ -87,7 +116,7 @@ SeatMask read_seat_mask(const char* text, int cards, bool was_given_indices, Car
     return by_name;
   }
   return detail::read_entries(text, [&](const char*, size_t, long number) {
-    return number >= 0 && number < cards ? static_cast<int>(number) : -1;
+    return number >= 0 && number < present.count ? present.positions[number] : -1;
   });
 }
 

@@ -1,12 +1,25 @@
 #include "ledger/seat_processes.hpp"
 
+#include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <climits>
+#include <map>
+#include <span>
 
-#include "ledger/layout.hpp"
+#include "core/text.hpp"
+#include "probe/host.hpp"
 
 namespace gpuseat {
+namespace {
+
+void sort_unique(std::vector<pid_t>& pids) {
+  std::ranges::sort(pids);
+  pids.erase(std::unique(pids.begin(), pids.end()), pids.end());
+}
+
+}  // namespace
 
 // Under a limit on descriptors too low for the usual numbers, it keeps its own.
 void leave_open_across_exec(int descriptor) {
@@ -18,6 +31,14 @@ void leave_open_across_exec(int descriptor) {
 std::vector<pid_t> read_holders(const File& file) {
   constexpr size_t k_most_holders = 4096;
   constexpr off_t k_first = layout::k_first_holder_byte;
+  layout::Header header{};
+  if (pread(file.get(), &header, sizeof header, 0) != sizeof header) {
+    return {};
+  }
+  const bool shares_our_pids = header.pid_namespace == pid_namespace();
+  if (!shares_our_pids && header.pid_namespace != k_host_pid_namespace) {
+    return {};
+  }
   std::vector<pid_t> holders;
   // The kernel names any one lock of a range, so the search goes on to both sides of it.
   std::vector<std::pair<off_t, off_t>> ranges{
@@ -34,9 +55,53 @@ std::vector<pid_t> read_holders(const File& file) {
     ranges.emplace_back(start, byte);
     ranges.emplace_back(lock.l_len > 0 && lock.l_len < end ? lock.l_start + lock.l_len : end, end);
   }
-  std::ranges::sort(holders);
-  holders.erase(std::unique(holders.begin(), holders.end()), holders.end());
+  if (shares_our_pids && layout::is_locked(file.get(), layout::k_first_foreign_byte)) {
+    std::ranges::copy(read_visible_holders(file), std::back_inserter(holders));
+  }
+  sort_unique(holders);
   return holders;
+}
+
+// Lines are like "3: FLOCK  ADVISORY  READ 8379 fe:00:409408 0 EOF". The device there is not
+// always the one that stat gives, so the file is known by its inode and its holders' kind of lock.
+std::vector<pid_t> read_visible_holders(const File& file) {
+  struct stat status {};
+  fstat(file.get(), &status);
+  const std::string inode = fmt::format(":{}", status.st_ino);
+  const std::string locks = read_file("/proc/locks", 64 * k_mib).value_or("");
+  std::map<std::string_view, std::vector<pid_t>> pids_by_file;
+  std::string_view seat_file;
+  for (const std::string_view line : split(locks, '\n')) {
+    std::vector<std::string_view> fields = split(line, ' ');
+    std::erase(fields, "");
+    if (fields.size() != 8 || !fields[5].ends_with(inode)) {
+      continue;
+    }
+    if (const pid_t pid = parse_integer<pid_t>(fields[4]).value_or(0);
+        fields[1] == "FLOCK" && pid > 0) {
+      pids_by_file[fields[5]].push_back(pid);
+    } else if (parse_integer<off_t>(fields[6]) >= layout::k_first_holder_byte) {
+      seat_file = fields[5];
+    }
+  }
+  std::vector<pid_t> pids = pids_by_file[seat_file];
+  sort_unique(pids);
+  return pids;
+}
+
+bool Marks::has_escape() const {
+  return std::ranges::any_of(std::span(bytes).subspan(static_cast<size_t>(layout::k_first_escape)),
+                             [](char byte) { return byte != 0; });
+}
+
+Marks read_marks(const File& file) {
+  layout::Header header{};
+  Marks marks;
+  if (pread(file.get(), &header, sizeof header, 0) != sizeof header || header.slot_count == 0 ||
+      pread(file.get(), marks.bytes, sizeof marks.bytes, layout::marks_offset(header)) < 0) {
+    return {};
+  }
+  return marks;
 }
 
 // Read and not mapped, since the file's owner could truncate it under us.

@@ -24,7 +24,7 @@ std::string problem_with_installed_files() {
   const std::string directory = installed_directory();
   std::string problem = why_unusable(directory + "/" GPUSEAT_SHIM_NAME);
   for (const char* name : {"", "/python", "/python/sitecustomize.py", "/python/_gpuseat_calls.py",
-                           "/gpuseat-rank-cores"}) {
+                           "/gpuseat-handoff", "/gpuseat-rank-cores"}) {
     if (problem.empty()) {
       problem = why_unusable(directory + name);
     }

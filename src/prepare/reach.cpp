@@ -6,24 +6,21 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
-#include "container/command.hpp"
 #include "core/system.hpp"
 #include "core/text.hpp"
+#include "handoff/escape.hpp"
+#include "handoff/wrappers.hpp"
 
 namespace gpuseat {
 namespace {
 
 constexpr size_t k_head_size = 4096;
 
-// They hand the job to a daemon, or start it in another root with another environment.
-bool starts_containers(std::string_view program) {
-  constexpr std::string_view k_runtimes[] = {"docker", "docker-compose", "podman",     "nerdctl",
-                                             "enroot", "apptainer",      "singularity"};
-  return std::ranges::count(k_runtimes, program.substr(program.rfind('/') + 1)) > 0;
+bool is_32_bit(std::string_view head) {
+  return head.starts_with(ELFMAG) && head.size() > EI_CLASS && head[EI_CLASS] == ELFCLASS32;
 }
 
 bool is_statically_linked(std::string_view head) {
@@ -46,13 +43,10 @@ bool is_statically_linked(std::string_view head) {
   return true;
 }
 
-// The loader ignores LD_PRELOAD in a program that gains privileges.
-bool gains_privileges(const std::string& path) {
+bool is_program(const std::string& path) {
   struct stat status {};
-  return stat(path.c_str(), &status) == 0 &&
-         (((status.st_mode & S_ISUID) != 0 && status.st_uid != getuid()) ||
-          ((status.st_mode & S_ISGID) != 0 && status.st_gid != getgid()) ||
-          (getuid() != 0 && getxattr(path.c_str(), "security.capability", nullptr, 0) > 0));
+  return access(path.c_str(), X_OK) == 0 && stat(path.c_str(), &status) == 0 &&
+         !S_ISDIR(status.st_mode);
 }
 
 }  // namespace
@@ -73,27 +67,33 @@ std::optional<std::string> find_program(const std::string& program) {
   for (const std::string_view place :
        split(environment_value("PATH").value_or("/bin:/usr/bin"), ':')) {
     if (std::string path = fmt::format("{}/{}", place.empty() ? "." : place, program);
-        access(path.c_str(), X_OK) == 0) {
+        is_program(path)) {
       return path;
     }
   }
   return std::nullopt;
 }
 
+bool gains_privileges(const std::string& path) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 &&
+         (((status.st_mode & S_ISUID) != 0 && status.st_uid != getuid()) ||
+          ((status.st_mode & S_ISGID) != 0 && status.st_gid != getgid()) ||
+          (getuid() != 0 && getxattr(path.c_str(), "security.capability", nullptr, 0) > 0));
+}
+
 std::string why_preload_misses(char* const* command) {
-  const std::string program = command[0];
-  if (const auto started = container::parse_command(command)) {
-    return fmt::format("the job runs in a container; put {} before '{}'", container::k_helper,
-                       container::command_line(started->head));
+  if (const auto escape = handoff::find_escape(command); escape && !escape->cause.empty()) {
+    return escape->cause;
   }
-  if (starts_containers(program)) {
-    return fmt::format("{} runs the job in a container", program);
-  }
-  std::string path = find_program(program).value_or("");
+  std::string path = find_program(*handoff::unwrap(command).program).value_or("");
   std::string head = read_file(path, k_head_size).value_or("");
   if (head.starts_with("#!")) {
     path = split(trim(split(std::string_view(head).substr(2), '\n')[0]), ' ')[0];
     head = read_file(path, k_head_size).value_or("");
+  }
+  if (is_32_bit(head)) {
+    return fmt::format("{} is a 32-bit program", path);
   }
   if (is_statically_linked(head)) {
     return fmt::format("{} is statically linked", path);

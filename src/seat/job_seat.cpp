@@ -1,10 +1,7 @@
 #include "seat/job_seat.hpp"
 
-#include <unistd.h>
-
-#include <cerrno>
-
 #include "core/error.hpp"
+#include "handoff/execute.hpp"
 #include "ledger/layout.hpp"
 #include "ledger/seat_processes.hpp"
 #include "prepare/frameworks.hpp"
@@ -123,7 +120,7 @@ void JobSeat::take_seat(const Request& request, const Occupant& occupant,
     return;
   }
   if (!uncapped.empty()) {
-    listener.notice("the memory is reserved, but the cap is not enforced: " + uncapped);
+    listener.notice(std::string(k_uncapped_notice) + uncapped);
   } else if (seat.shares[0].bytes <= seat.context_bytes) {
     listener.notice(
         fmt::format("CUDA cannot start in {}, as a context counts for {}; ask for more --memory",
@@ -131,7 +128,7 @@ void JobSeat::take_seat(const Request& request, const Occupant& occupant,
   }
 }
 
-void JobSeat::become(char** command) {
+void JobSeat::become(char** command, std::optional<layout::Mark> escape) {
   close_driver();
   m_environment.apply();
   File guard;
@@ -139,12 +136,14 @@ void JobSeat::become(char** command) {
     leave_open_across_exec(m_claim->publication->descriptor());
     guard = m_claim->publication->directory().guard_from_cleaner();
     leave_open_across_exec(guard.get());
+    if (escape) {
+      handoff::mark_own_seat(*escape);
+    }
   }
   if (m_joint) {
     leave_open_across_exec(m_joint->descriptor());
   }
-  execvp(command[0], command);
-  throw CannotExecute{errno};
+  throw CannotExecute{handoff::execute(command)};
 }
 
 std::vector<Device> JobSeat::describe_devices() {

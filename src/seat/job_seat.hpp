@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ledger/marks.hpp"
 #include "prepare/environment.hpp"
 #include "prepare/reach.hpp"
 #include "ranks/joint_claim.hpp"
@@ -37,7 +38,8 @@ public:
   void close_driver() { m_probe.reset(); }
 
   // Executes `command` in the seat, in place of this process. Throws CannotExecute.
-  [[noreturn]] void become(char** command);
+  // `escape` is a way out of the seat that the user has been told of.
+  [[noreturn]] void become(char** command, std::optional<layout::Mark> escape = {});
 
 private:
   void seat(const Request& request, Mode mode, const Occupant& occupant,

@@ -9,13 +9,16 @@ add_library(gpuseat_shim MODULE
   exec_hooks.cpp
   graph_hooks.cpp
   graphs.cpp
+  handoff.cpp
   init_hook.cpp
+  loaded_objects.cpp
   loader.cpp
   lookup_hooks.cpp
   memory_hooks.cpp
   meter.cpp
   physical_memory.cpp
   pools.cpp
+  portable_libc.cpp
   rank_mask.cpp
   seat_account.cpp
   seat_hold.cpp
@@ -23,15 +26,25 @@ add_library(gpuseat_shim MODULE
   stream_hooks.cpp)
 target_include_directories(gpuseat_shim PRIVATE ..)
 target_compile_definitions(gpuseat_shim PRIVATE GPUSEAT_SHIM_NAME="${shim_name}")
-# Some distributions turn on the C++ library's assertions, which would need that library.
+# Some distributions turn on the C++ library's assertions, which would need that library, and
+# glibc's, which musl lacks.
 target_compile_options(gpuseat_shim PRIVATE
-  -O2 -fno-exceptions -fno-rtti -fno-threadsafe-statics -U_GLIBCXX_ASSERTIONS)
-# Linked as C: it is loaded into every process of a job, and must bring nothing but libc.
-target_link_libraries(gpuseat_shim PRIVATE -Wl,--as-needed ${CMAKE_DL_LIBS} -pthread)
-target_link_options(gpuseat_shim PRIVATE -Wl,--no-undefined -Wl,-Bsymbolic)
+  -O2 -fno-exceptions -fno-rtti -fno-threadsafe-statics -U_GLIBCXX_ASSERTIONS -U_FORTIFY_SOURCE)
+
+# It is loaded into every process of a job, containers included, so it must bring nothing but libc
+# and work with any. Linked against an empty libc.so.6, it asks for no symbol versions. A test
+# checks that musl and glibc 2.17 have all that it does ask for.
+add_library(gpuseat_libc_name SHARED libc_name.c)
+target_link_options(gpuseat_libc_name PRIVATE -nostdlib -Wl,-soname,libc.so.6)
+set_target_properties(gpuseat_libc_name PROPERTIES NO_SONAME ON)
+add_dependencies(gpuseat_shim gpuseat_libc_name)
+target_link_libraries(gpuseat_shim PRIVATE
+  -Wl,--no-as-needed $<TARGET_FILE:gpuseat_libc_name> -Wl,--as-needed gcc)
+target_link_options(gpuseat_shim PRIVATE -nodefaultlibs -Wl,-Bsymbolic)
 set_target_properties(gpuseat_shim PROPERTIES
   OUTPUT_NAME gpuseat-shim
   LINKER_LANGUAGE C
+  SKIP_BUILD_RPATH ON
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${shim_directory})

@@ -1,6 +1,5 @@
 #include "shim/child_environment.hpp"
 
-#include <dlfcn.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -8,13 +7,16 @@
 
 #include "ledger/layout.hpp"
 #include "ledger/seat_mask.hpp"
+#include "shim/loaded_objects.hpp"
+#include "shim/rank_mask.hpp"
 #include "shim/seat_hold.hpp"
 
 namespace gpuseat::shim {
 namespace {
 
 constexpr char k_preload_variable[] = "LD_PRELOAD";
-constexpr size_t k_most_added = 4;
+constexpr char k_order_variable[] = "CUDA_DEVICE_ORDER";
+constexpr size_t k_most_added = 6;
 
 // Null unless `assignment` sets `name`.
 const char* value_in(const char* assignment, const char* name) {
@@ -26,11 +28,8 @@ const char* value_in(const char* assignment, const char* name) {
 
 // Null where the child could not load it either, as after chroot.
 const char* own_path() {
-  Dl_info info{};
-  const bool usable = dladdr(reinterpret_cast<void*>(own_path), &info) != 0 &&
-                      std::strpbrk(info.dli_fname, " :$") == nullptr &&
-                      access(info.dli_fname, R_OK) == 0;
-  return usable ? info.dli_fname : nullptr;
+  const char* path = shim_path();
+  return std::strpbrk(path, " :$") == nullptr && access(path, R_OK) == 0 ? path : nullptr;
 }
 
 }  // namespace
@@ -40,6 +39,7 @@ ChildEnvironment::ChildEnvironment(char* const* given) : m_given(given) {
     return;
   }
   bool names_own_seat = true;
+  m_missing_cards = std::getenv(layout::k_container_cards_variable);
   for (; given != nullptr && given[m_count] != nullptr; ++m_count) {
     const char* assignment = given[m_count];
     if (const char* seat = value_in(assignment, layout::k_seat_variable)) {
@@ -52,6 +52,10 @@ ChildEnvironment::ChildEnvironment(char* const* given) : m_given(given) {
     }
     m_lacks_directory &= value_in(assignment, layout::k_directory_variable) == nullptr;
     m_lacks_mask &= value_in(assignment, layout::k_mask_variable) == nullptr;
+    m_lacks_order &= value_in(assignment, k_order_variable) == nullptr;
+    if (value_in(assignment, layout::k_container_cards_variable) != nullptr) {
+      m_missing_cards = nullptr;
+    }
     m_preload = value_in(assignment, k_preload_variable) != nullptr ? assignment : m_preload;
   }
   if (m_preload == nullptr || std::strstr(m_preload, GPUSEAT_SHIM_NAME) == nullptr) {
@@ -62,12 +66,14 @@ ChildEnvironment::ChildEnvironment(char* const* given) : m_given(given) {
   }
   // A child that is given another seat knows its cards better than we do.
   m_lacks_mask &= names_own_seat;
-  if (m_missing_shim != nullptr || m_lacks_seat || m_lacks_directory || m_lacks_mask) {
-    constexpr size_t k_names_and_id = 128;
+  if (m_missing_shim != nullptr || m_lacks_seat || m_lacks_directory || m_lacks_mask ||
+      m_missing_cards != nullptr) {
+    constexpr size_t k_names_and_id = 256;
     m_space = (m_count + k_most_added + 1) * sizeof(char*) + k_names_and_id +
               held_seats().headers[0]->entry_count * sizeof(layout::Entry::uuid) +
               std::strlen(seat_directory()) +
               (m_missing_shim != nullptr ? std::strlen(m_missing_shim) : 0) +
+              (m_missing_cards != nullptr ? std::strlen(m_missing_cards) : 0) +
               (m_preload != nullptr ? std::strlen(m_preload) : 0);
   }
 }
@@ -99,13 +105,15 @@ char* const* ChildEnvironment::build(void* space) const {
   if (m_lacks_directory) {
     text = stpcpy(start_variable(layout::k_directory_variable), seat_directory()) + 1;
   }
+  if (m_missing_cards != nullptr) {
+    text = stpcpy(start_variable(layout::k_container_cards_variable), m_missing_cards) + 1;
+  }
   if (m_lacks_mask) {
-    // PyTorch counts devices by the mask before CUDA starts. UUIDs need no CUDA_DEVICE_ORDER.
-    const layout::Header& seat = *held_seats().headers[0];
-    char* end = start_variable(layout::k_mask_variable);
-    for (size_t i = 0; i < seat.entry_count; ++i) {
-      end = stpcpy(stpcpy(end, i > 0 ? "," : ""), layout::entry_of(seat, i).uuid);
+    // PyTorch counts devices by the mask before CUDA starts.
+    if (m_lacks_order) {
+      text = stpcpy(start_variable(k_order_variable), "PCI_BUS_ID") + 1;
     }
+    format_whole_seat(*held_seats().headers[0], start_variable(layout::k_mask_variable));
   }
   *next = nullptr;
   return variables;

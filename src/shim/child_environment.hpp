@@ -25,6 +25,8 @@ private:
   size_t m_count = 0;
   const char* m_preload = nullptr;  // the given LD_PRELOAD=...
   const char* m_missing_shim = nullptr;
+  const char* m_missing_cards = nullptr;  // a container's
+  bool m_lacks_order = true;
   bool m_lacks_seat = true;
   bool m_lacks_directory = true;
   bool m_lacks_mask = true;

@@ -3,7 +3,7 @@
 // What differs in a container that gpuseat-container has started.
 namespace gpuseat::shim {
 
-// Its cards are numbered from 0, and not as the seat's file has them.
+// Its cards need not be numbered as the seat's file has them.
 bool is_in_container();
 
 // Puts the start-up hook before the image's own PYTHONPATH, which an engine could only replace.

@@ -13,6 +13,7 @@
 
 #include "shim/child_environment.hpp"
 #include "shim/export.hpp"
+#include "shim/handoff.hpp"
 #include "shim/loader.hpp"
 #include "shim/seat_hold.hpp"
 
@@ -37,28 +38,26 @@ Signature* next(Signature*& cache, const char* name) {
 Exec* g_execve;
 Exec* g_execvpe;
 
-// Calls `start` with the environment that the child should have.
+// Calls `start` with the program, arguments and environment that the child should have.
 template <typename Start>
-int start_child(Arguments environment, Start start) {
+int start_child(Handoff::Call call, bool searches, Arguments environment, Start start) {
   const ChildEnvironment child(environment);
   if (child.leaves_seat()) {
     keep_seats_back();
   } else {
     pass_seats_on();
+    const Handoff handoff(call, searches);
+    call = handoff.build(alloca(handoff.space_needed() + 1));
   }
-  return start(child.build(alloca(child.space_needed() + 1)));
+  return start(call.path, call.arguments, child.build(alloca(child.space_needed() + 1)));
 }
 
 int exec_path(const char* path, Arguments arguments, Arguments environment) {
-  return start_child(environment, [&](Arguments variables) {
-    return next(g_execve, "execve")(path, arguments, variables);
-  });
+  return start_child({path, arguments}, false, environment, next(g_execve, "execve"));
 }
 
 int exec_searching(const char* file, Arguments arguments, Arguments environment) {
-  return start_child(environment, [&](Arguments variables) {
-    return next(g_execvpe, "execvpe")(file, arguments, variables);
-  });
+  return start_child({file, arguments}, true, environment, next(g_execvpe, "execvpe"));
 }
 
 int exec_list(Exec* exec, const char* path, const char* first, va_list rest, bool has_environment) {
@@ -112,17 +111,19 @@ GPUSEAT_WRAP_EXEC_LIST(execl, exec_path, false)
 GPUSEAT_WRAP_EXEC_LIST(execle, exec_path, true)
 GPUSEAT_WRAP_EXEC_LIST(execlp, exec_searching, false)
 
-#define GPUSEAT_WRAP_SPAWN(name)                                                                   \
+#define GPUSEAT_WRAP_SPAWN(name, searches)                                                         \
   GPUSEAT_EXPORT int name(pid_t* pid, const char* path, const posix_spawn_file_actions_t* actions, \
                           const posix_spawnattr_t* attributes, Arguments arguments,                \
                           Arguments environment) {                                                 \
     static Spawn* spawn;                                                                           \
-    return start_child(environment, [&](Arguments variables) {                                     \
-      return next(spawn, #name)(pid, path, actions, attributes, arguments, variables);             \
-    });                                                                                            \
+    return start_child({path, arguments}, searches, environment,                                   \
+                       [&](const char* program, Arguments words, Arguments variables) {            \
+                         return next(spawn, #name)(pid, program, actions, attributes, words,       \
+                                                   variables);                                     \
+                       });                                                                         \
   }
-GPUSEAT_WRAP_SPAWN(posix_spawn)
-GPUSEAT_WRAP_SPAWN(posix_spawnp)
+GPUSEAT_WRAP_SPAWN(posix_spawn, false)
+GPUSEAT_WRAP_SPAWN(posix_spawnp, true)
 
 // How Python 3.13 and later close descriptors. Those below a seat's are closed one by one, which
 // posix_spawn allows for descriptors that are not open.

@@ -47,6 +47,18 @@ SeatMask read_mask(const layout::Header& seat, const char* text) {
                                 });
 }
 
+// What NVML calls the card where this process runs; -1 if that is not known.
+int index_here(const layout::Header& seat, int position) {
+  const layout::Entry& entry = layout::entry_of(seat, position);
+  if (const char* cards = std::getenv(layout::k_container_cards_variable)) {
+    return layout::index_in_container(cards, entry.uuid);
+  }
+  if (is_in_container() || (seat.flags & layout::k_mask_has_indices) == 0) {
+    return -1;
+  }
+  return static_cast<int>(entry.index);
+}
+
 // In place where it can be: bash has a setenv of its own, and Go reads the initial stack.
 void replace_mask(const layout::Header& seat, const SeatMask& mask) {
   static char s_assignment[sizeof layout::k_mask_variable + k_longest_mask];
@@ -73,15 +85,21 @@ SeatMask current_mask(const layout::Header& seat) {
 }
 
 void format_mask(const layout::Header& seat, const SeatMask& mask, char* text) {
-  const bool by_index = (seat.flags & layout::k_mask_has_indices) != 0 &&
-                        has_value("CUDA_DEVICE_ORDER", "PCI_BUS_ID") && !is_in_container();
+  const bool by_index = has_value("CUDA_DEVICE_ORDER", "PCI_BUS_ID") &&
+                        std::all_of(mask.positions, mask.positions + mask.count,
+                                    [&](int position) { return index_here(seat, position) >= 0; });
   *text = '\0';
   for (int i = 0; i < mask.count; ++i) {
     const layout::Entry& entry = layout::entry_of(seat, mask.positions[i]);
     const char* comma = i > 0 ? "," : "";
-    text += by_index ? std::snprintf(text, sizeof entry.uuid + 1, "%s%u", comma, entry.index)
+    text += by_index ? std::snprintf(text, sizeof entry.uuid + 1, "%s%d", comma,
+                                     index_here(seat, mask.positions[i]))
                      : std::snprintf(text, sizeof entry.uuid + 1, "%s%.63s", comma, entry.uuid);
   }
+}
+
+void format_whole_seat(const layout::Header& seat, char* text) {
+  format_mask(seat, read_mask(seat, nullptr), text);
 }
 
 void settle_rank_mask() {

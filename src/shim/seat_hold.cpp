@@ -1,15 +1,17 @@
 #include "shim/seat_hold.hpp"
 
 #include <pthread.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <climits>
 #include <cstdlib>
 #include <cstring>
 
-#include "ledger/layout.hpp"
+#include "ledger/marks.hpp"
 #include "shim/container.hpp"
 
 // A hold is a locked open file description, kept in two ways. A descriptor survives exec, but
@@ -18,7 +20,6 @@ namespace gpuseat::shim {
 namespace {
 
 constexpr int k_descriptors_searched = 2 * k_deepest_nesting;
-constexpr size_t k_longest_path = 512;
 
 struct Hold {
   uint64_t id;
@@ -26,14 +27,16 @@ struct Hold {
   ino_t inode;
   size_t size;
   uint64_t parent;
-  int descriptor;  // where it was put; the program may have closed it since
+  uint64_t pid_namespace;      // the seat's
+  uint32_t foreign_namespace;  // this process's, if that is another; else 0
+  int descriptor;              // where it was put; the program may have closed it since
 };
 
 Hold g_holds[k_deepest_nesting];
 const layout::Header* g_headers[k_deepest_nesting];
 int g_hold_count = 0;
 bool g_has_joined = false;
-char g_directory[k_longest_path - 32];
+char g_directory[layout::k_longest_directory + 1];
 
 bool is_seat(int descriptor, const Hold& hold) {
   struct stat status {};
@@ -65,41 +68,50 @@ int make_inheritable(int file, int old_descriptor) {
   return moved;
 }
 
-// Opens the seat under a lock of this process's own; -1 if it has ended.
-int lock_seat(uint64_t id) {
-  const int file = open_seat(id);
-  if (file >= 0 && !layout::join_holders(file, getpid())) {
-    close(file);
-    return -1;
+void note_pid_namespace(Hold& hold) {
+  struct stat status {};
+  if (stat("/proc/self/ns/pid", &status) != 0) {
+    hold.foreign_namespace = is_in_container() ? 1 : 0;
+  } else {
+    hold.foreign_namespace = status.st_ino != hold.pid_namespace ? status.st_ino : 0;
   }
-  return file;
+}
+
+// False if the seat has ended.
+bool lock(int file, const Hold& hold) {
+  if (!layout::join_holders(file, getpid(), hold.foreign_namespace)) {
+    return false;
+  }
+  // The kernel shows this kind of lock with the pid that its reader knows the process by.
+  flock(file, LOCK_SH | LOCK_NB);
+  return true;
 }
 
 // Read, not touched through a mapping: a page fault costs more, in every process of the job.
-bool inspect(int file, Hold& hold) {
+bool inspect(int file, Hold& hold, layout::Header& header) {
   struct stat status {};
-  layout::Header header{};
   if (fstat(file, &status) != 0 || pread(file, &header, sizeof header, 0) != sizeof header ||
       !layout::is_sound(header)) {
     return false;
   }
-  hold = {hold.id, status.st_dev, status.st_ino, layout::file_size(header), header.parent, -1};
+  hold = {.id = hold.id,
+          .device = status.st_dev,
+          .inode = status.st_ino,
+          .size = layout::file_size(header),
+          .parent = header.parent,
+          .pid_namespace = header.pid_namespace,
+          .descriptor = -1};
   return hold.size <= static_cast<size_t>(status.st_size);
 }
 
-// Replaces whatever hold was inherited by one that names this process.
-bool take(Hold& hold, const layout::Header*& header) {
-  const int file = lock_seat(hold.id);
-  if (file < 0) {
+// Replaces whatever hold was inherited by one that names this process, and then owns `file`.
+bool take(int file, Hold& hold, const layout::Header*& header) {
+  if (!lock(file, hold)) {
     return false;
   }
-  const bool is_new = header == nullptr;
-  void* mapping = !is_new || inspect(file, hold)
-                      ? mmap(const_cast<layout::Header*>(header), hold.size, PROT_READ,
-                             MAP_SHARED | (is_new ? 0 : MAP_FIXED), file, 0)
-                      : MAP_FAILED;
+  void* mapping = mmap(const_cast<layout::Header*>(header), hold.size, PROT_READ,
+                       MAP_SHARED | (header == nullptr ? 0 : MAP_FIXED), file, 0);
   if (mapping == MAP_FAILED) {
-    close(file);
     return false;
   }
   header = static_cast<const layout::Header*>(mapping);
@@ -108,13 +120,31 @@ bool take(Hold& hold, const layout::Header*& header) {
   return true;
 }
 
+bool join(Hold& hold, const layout::Header*& header) {
+  const int file = open_seat(hold.id);
+  if (file < 0) {
+    return false;
+  }
+  if (layout::Header copy{}; inspect(file, hold, copy)) {
+    note_pid_namespace(hold);
+    if (take(file, hold, header)) {
+      using enum layout::Mark;
+      set_mark(hold.descriptor, copy, is_in_container() ? shim_joined_in_container : shim_joined);
+      return true;
+    }
+  }
+  close(file);
+  return false;
+}
+
 // A container's user is often not the seat's. It cannot hold the seat, but can keep to its limits.
 bool read_without_holding(Hold& hold, const layout::Header*& header) {
   const int file = is_in_container() ? open_seat(hold.id, O_RDONLY) : -1;
   if (file < 0) {
     return false;
   }
-  void* mapping = layout::is_locked(file) && inspect(file, hold)
+  layout::Header copy{};
+  void* mapping = layout::is_locked(file) && inspect(file, hold, copy)
                       ? mmap(nullptr, hold.size, PROT_READ, MAP_SHARED, file, 0)
                       : MAP_FAILED;
   close(file);
@@ -124,8 +154,15 @@ bool read_without_holding(Hold& hold, const layout::Header*& header) {
 
 void rejoin_after_fork() {
   const int saved_errno = errno;
+  const bool has_new_namespace = getppid() == 0;
   for (int i = 0; i < g_hold_count; ++i) {
-    take(g_holds[i], g_headers[i]);
+    if (has_new_namespace) {
+      note_pid_namespace(g_holds[i]);
+    }
+    if (const int file = open_seat(g_holds[i].id);
+        file >= 0 && !take(file, g_holds[i], g_headers[i])) {
+      close(file);
+    }
   }
   errno = saved_errno;
 }
@@ -150,7 +187,7 @@ char* write_id(char* text, uint64_t id) {
 }
 
 int open_seat(uint64_t id, int access) {
-  char path[k_longest_path];
+  char path[PATH_MAX];
   write_id(stpcpy(stpcpy(stpcpy(path, g_directory), "/"), layout::k_seat_prefix), id);
   return open(path, access | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 }
@@ -169,7 +206,7 @@ void join_seats() {
   for (uint64_t id = strtoull(seat, nullptr, 16); id != 0 && g_hold_count < k_deepest_nesting;) {
     Hold& hold = g_holds[g_hold_count];
     hold.id = id;
-    if (!take(hold, g_headers[g_hold_count]) &&
+    if (!join(hold, g_headers[g_hold_count]) &&
         !read_without_holding(hold, g_headers[g_hold_count])) {
       break;
     }
@@ -193,8 +230,12 @@ Holds pass_seats_on() {
     int descriptor = find_descriptor(g_holds[i]);
     if (descriptor >= 0) {
       fcntl(descriptor, F_SETFD, 0);
-    } else if (const int file = lock_seat(g_holds[i].id); file >= 0) {
-      descriptor = make_inheritable(file, -1);
+    } else if (const int file = open_seat(g_holds[i].id); file >= 0) {
+      if (lock(file, g_holds[i])) {
+        descriptor = make_inheritable(file, -1);
+      } else {
+        close(file);
+      }
     }
     if (descriptor >= 0) {
       holds.descriptors[holds.count++] = descriptor;

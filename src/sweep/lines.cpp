@@ -6,7 +6,7 @@
 
 #include "container/command.hpp"
 #include "core/text.hpp"
-#include "prepare/containers.hpp"
+#include "handoff/escape.hpp"
 
 namespace gpuseat::sweep {
 
@@ -41,13 +41,24 @@ std::vector<std::string> escape_warnings(std::span<const Job> jobs) {
   constexpr size_t k_enough_of_command = 4096;
   for (const Job& job : jobs) {
     auto words = apparent_words(std::string_view(job.command).substr(0, k_enough_of_command));
-    auto warnings = container_warnings(as_arguments(words).data());
-    if (warnings.empty()) {
+    if (words.empty()) {
+      continue;
+    }
+    auto escape = handoff::find_escape(as_arguments(words).data());
+    if (!escape || escape->warnings.empty()) {
       continue;
     }
     // run's remedy rewrites the command, which takes the words as the shell will see them.
-    warnings.back() = fmt::format("to keep it in its seat, drop that and put {} before the engine",
-                                  container::k_helper);
+    if (escape->mark == layout::Mark::container_with_other_gpus) {
+      escape->remedy = fmt::format("to keep it in its seat, drop that and put {} before the engine",
+                                   container::k_helper);
+    } else if (escape->mark == layout::Mark::container_server) {
+      escape->remedy =
+          fmt::format("to keep it in its seat, start a new container with {}", container::k_helper);
+    } else {
+      escape->remedy = "to keep it in its seat, let the line start the job itself";
+    }
+    std::vector<std::string> warnings = escape->lines();
     for (std::string& warning : warnings) {
       warning = fmt::format("line {}: {}", job.line, warning);
     }

@@ -14,7 +14,7 @@ std::vector<std::string> apparent_words(std::string_view command);
 // For the first line that would end before its work does.
 std::optional<std::string> background_warning(std::span<const Job> jobs);
 
-// For the first line that would start a container outside its seat.
+// For the first line that would take its job out of its seat.
 std::vector<std::string> escape_warnings(std::span<const Job> jobs);
 
 }  // namespace gpuseat::sweep

@@ -356,7 +356,7 @@ def test_naming_another_ledger_does_not_lift_the_cap(card):
 def test_a_child_without_a_mask_is_given_the_seats(server):
     unset = ["env", "-u", "CUDA_VISIBLE_DEVICES", "printenv", "CUDA_VISIBLE_DEVICES"]
     mask = server.gpuseat("run", "-d", "5", *unset).stdout.strip()
-    assert mask == server.simulated_use()[5]["uuid"]
+    assert mask == "5"
 
 
 def test_workers_numbered_from_0_get_different_cards(server):

@@ -45,6 +45,51 @@ def test_each_way_out_is_named_with_the_command_that_works(host):
         assert remedy.endswith(f": gpuseat run -- gpuseat-container {works}")
 
 
+@pytest.mark.parametrize(
+    "wrapper",
+    [
+        "nice -n 5",
+        "nice -5",
+        "env -u A B=c",
+        "timeout -k 1 -- 60",
+        "nohup",
+        "stdbuf -oL ionice -c 3",
+    ],
+)
+def test_a_wrapper_hides_nothing(host, wrapper):
+    warning, remedy = warnings(host, f"{wrapper} podman run -d I")
+    assert "escapes its seat: with -d" in warning
+    assert remedy.endswith(f": gpuseat run -- {wrapper} gpuseat-container podman run I")
+
+
+def test_an_engine_in_a_script_is_named_once_with_the_command_that_works(host):
+    script = "for i in 1 2; do docker run --gpus all I; done"
+    result = host.gpuseat("run", "sh", "-c", script, input="")
+    warning, remedy = result.stderr.splitlines()
+    assert result.stdout == "started\n" * 2 and "with --gpus all" in warning
+    assert remedy.endswith("like this: gpuseat-container docker run I")
+
+
+@pytest.mark.parametrize(
+    ("command", "works"),
+    [
+        ("docker compose up", "docker run"),
+        ("docker compose -f a.yml --profile gpu run trainer", "docker run"),
+        ("docker-compose -p lab up -d", "docker run"),
+        ("docker exec -d box true", "docker run"),
+        ("docker container start -a box", "docker run"),
+        ("sudo podman --log-level error exec box true", "podman run"),
+        ("podman kube play pod.yml", "podman run"),
+        ("apptainer instance start I box", "apptainer exec"),
+        ("apptainer exec instance://box true", "apptainer exec"),
+    ],
+)
+def test_a_container_that_cannot_be_given_a_seat_is_named(host, command, works):
+    warning, remedy = warnings(host, command)
+    assert "the job escapes its seat" in warning
+    assert remedy.endswith(f": gpuseat run -- gpuseat-container {works} IMAGE COMMAND")
+
+
 def test_what_only_looks_like_a_way_out_is_left_alone(host):
     for command in [
         "docker run I -d --gpus all",
@@ -52,7 +97,10 @@ def test_what_only_looks_like_a_way_out_is_left_alone(host):
         "docker run --name -d -e A=-d -w/data -uadmin I",
         "docker run --detach=false --detach-keys ctrl-d I",
         "docker run -d=false -e NVIDIA_VISIBLE_DEVICES=void --device /dev/fuse I",
-        "docker exec -d box true",
+        "docker ps",
+        "docker compose -f up config",
+        "docker run --privileged=false I",
+        "nice -n 5 sh -c 'exec podman run I docker run -d'",
         "docker run --name",
         "apptainer -d exec --nv I -e",
         "gpuseat-container docker run --gpus all I",

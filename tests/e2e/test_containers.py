@@ -1,17 +1,31 @@
 """gpuseat-container, with containers that bubblewrap starts in an engine's place."""
 
+import os
 import shlex
 import shutil
+import signal
+from pathlib import Path
 
 import pytest
 from containers import VERBS, Specification, arguments_of, install_clients, start_container
-from lab import GIB, MIB, USER_A, USER_B, assert_refused, cards, eventually
+from lab import GIB, MIB, USER_A, USER_B, assert_refused, cards, eventually, preloading
 
 LIST_CARDS = """
 import ctypes
 driver, uuid, count = start_cuda(), ctypes.create_string_buffer(16), ctypes.c_int()
 driver.cuDeviceGetCount(ctypes.byref(count))
 print(*(driver.cuDeviceGetUuid_v2(uuid, i) or uuid.raw.hex()[:8] for i in range(count.value)))
+"""
+ASK_NVML = """
+import ctypes, subprocess
+nvml, handle = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.c_void_p()
+uuid = ctypes.create_string_buffer(96)
+nvml.nvmlInit_v2()
+def card(index):
+    assert nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(handle)) == 0
+    return nvml.nvmlDeviceGetUUID(handle, uuid, 96) or uuid.value.decode()
+print(mask(), *(card(int(index)) for index in mask().split(",")))
+subprocess.run(["/usr/bin/printenv", "CUDA_VISIBLE_DEVICES"], env={})
 """
 FILL = """
 driver = start_cuda(with_context=True)
@@ -60,15 +74,73 @@ def test_a_container_is_capped_counted_and_keeps_its_seat(host, make_lab, engine
     ("script", "expected"),
     [
         ("", [3, 1]),
-        ("os.environ['CUDA_VISIBLE_DEVICES'] = '0'", [3]),
-        ("os.environ.update(CUDA_DEVICE_ORDER='PCI_BUS_ID', CUDA_VISIBLE_DEVICES='0')", [3]),
+        ("del os.environ['CUDA_VISIBLE_DEVICES']", [3, 1]),
+        ("os.environ['CUDA_VISIBLE_DEVICES'] = mask().split(',')[1]", [1]),
     ],
-    ids=["plain", "overwritten mask", "in PCI order"],
+    ids=["plain", "no mask", "narrowed mask"],
 )
 def test_a_container_sees_just_its_seats_cards(host, make_lab, engine, script, expected):
     client = start_client(host, "--device 3,1", f"{engine} {VERBS[engine]} IMAGE")
     container = start_container(host, make_lab, client, script + LIST_CARDS)
     assert container.line().split() == [uuid[4:12] for uuid in uuids(host, *expected)]
+
+
+@pytest.mark.parametrize(
+    ("engine", "indices"), [("docker", "1,0"), ("podman", "1,0"), ("apptainer", "3,1")]
+)
+def test_the_mask_has_the_indices_that_nvml_gives_inside(host, make_lab, engine, indices):
+    client = start_client(host, "--device 3,1", f"{engine} {VERBS[engine]} IMAGE")
+    container = start_container(host, make_lab, client, ASK_NVML)
+    assert container.line().split() == [indices, *uuids(host, 3, 1)], container.stderr.read()
+    assert container.line() == indices, "a child with an environment of its own"
+
+
+@pytest.mark.parametrize("script", ["", "del os.environ['CUDA_VISIBLE_DEVICES']"])
+def test_a_container_with_part_of_the_seat_numbers_that_part(host, make_lab, script):
+    narrow = ["env", "CUDA_VISIBLE_DEVICES=3", "gpuseat-container", "docker", "run", "IMAGE"]
+    client = host.spawn("gpuseat", "run", "-d", "2,3", *narrow)
+    container = start_container(host, make_lab, client, "print(mask())\n" + script + LIST_CARDS)
+    assert (container.line(), container.line()) == ("0", uuids(host, 3)[0][4:12])
+
+
+@pytest.mark.parametrize(
+    "command", ["docker run --privileged", "podman run -v /dev:/dev", "apptainer exec --nvccli"]
+)
+def test_where_the_numbering_is_not_known_the_mask_has_uuids(host, command):
+    env = specification(host, "-d 2", f"{command} IMAGE").env
+    assert [env["CUDA_VISIBLE_DEVICES"]] == uuids(host, 2)
+
+
+def test_on_wsl_podman_gets_the_only_device_there_is_and_the_hosts_indices(host):
+    wanted = specification(host, "-d 2", "podman run IMAGE", env={"WSL_DISTRO_NAME": "Ubuntu"})
+    assert (wanted.uuids, wanted.env["CUDA_VISIBLE_DEVICES"]) == (["all"], "2")
+
+
+def test_status_gives_a_containers_processes_by_the_hosts_pids(host, make_lab):
+    client = start_client(host, "-m 2G", "docker run IMAGE")
+    container = start_container(host, make_lab, client, FILL)
+    assert container.line() == "2 True False", container.stderr.read()
+    client.finish()
+    [seat] = host.seats()
+    [pid] = seat["pids"]
+    assert f"NSpid:\t{pid}\t2\n" in Path(f"/proc/{pid}/status").read_text()
+    assert seat["command"].startswith("/usr/bin/python3")
+
+
+def test_the_cap_is_not_hard_until_the_shim_is_in_the_container(host, make_lab):
+    client = start_client(host, "-m 2G", "docker run IMAGE")
+    eventually(lambda: (host.directory / f"arguments.{client.pid}").exists())
+    assert host.seats()[0]["cap"] == "none" and "cap not confirmed" in host.gpuseat().stdout
+    assert start_container(host, make_lab, client, "print('up'); input()").line() == "up"
+    assert host.seats()[0]["cap"] == "hard"
+
+
+@pytest.mark.parametrize(
+    "option", ["--device", "--cdi-dirs", "--tmpdir", "--no-env", "--runscript-timeout"]
+)
+def test_an_apptainer_options_value_is_not_taken_for_the_image(host, option):
+    own = f"apptainer exec {option} x --env CUDA_VISIBLE_DEVICES=0,1 IMAGE"
+    assert specification(host, "-d 2", own).env["CUDA_VISIBLE_DEVICES"] == "2"
 
 
 def test_the_cap_is_shared_with_the_rest_of_the_job(host, make_lab):
@@ -128,7 +200,7 @@ def test_the_commands_own_choice_of_gpus_is_replaced_and_the_rest_is_kept(host):
         "",
     ]
     env = Specification(arguments).env
-    assert env["NVIDIA_VISIBLE_DEVICES"] == env["CUDA_VISIBLE_DEVICES"] == both
+    assert (env["NVIDIA_VISIBLE_DEVICES"], env["CUDA_VISIBLE_DEVICES"]) == (both, "0,1")
     assert env["LD_PRELOAD"] == "/.gpuseat/libgpuseat-shim.so:libx.so"
 
 
@@ -169,6 +241,7 @@ def test_print_gives_the_same_command_for_a_shell(host):
         ("docker", "docker run"),
         ("sudo -u", "docker run"),
         ("docker compose up", "docker run"),
+        ("apptainer exec instance://box true", "name its image"),
         ("docker run -itd IMAGE", "leave out -d"),
     ],
 )
@@ -185,8 +258,23 @@ def test_it_needs_a_live_seat_and_the_engine(host):
 
 
 @pytest.mark.parametrize("command", ["docker run", "sudo podman run", "apptainer exec"])
-def test_without_it_the_cap_is_not_called_enforced(host, command):
-    job = host.gpuseat("run", "-m", "2G", *command.split(), "IMAGE", input="")
-    assert (
-        "not enforced" in job.stderr and f"put gpuseat-container before '{command}'" in job.stderr
-    )
+@pytest.mark.parametrize("way", ["{} IMAGE", "nice {} IMAGE", "sh -c '{} IMAGE'"])
+def test_without_it_the_cap_is_not_called_enforced(host, command, way):
+    job = host.spawn("gpuseat", "run", "-m", "2G", *shlex.split(way.format(command)))
+    assert job.line() == "started" and host.seats()[0]["cap"] == "none"
+    job.finish()
+    [notice] = job.stderr.readlines()
+    assert "not enforced" in notice and f"put gpuseat-container before '{command}'" in notice
+
+
+def test_the_engine_does_not_pass_the_shim_or_the_seat_to_what_it_leaves_behind(host):
+    podman = host.directory / "engines" / "podman"
+    podman.write_text('#!/bin/sh\nsleep 300 >/dev/null 2>&1 &\necho "$! $LD_PRELOAD"\nexec cat\n')
+    job = host.spawn("gpuseat", "run", "sh", "-c", "podman images", env=preloading("libm.so.6"))
+    pause, *preloaded = job.line().split()
+    try:
+        assert preloaded == ["libm.so.6"] and host.seats()
+        job.finish()
+        eventually(lambda: not host.seats())
+    finally:
+        os.kill(int(pause), signal.SIGKILL)

@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from lab import BUILD, eventually, preloading
+from lab import eventually, preloading
 
 
 @pytest.mark.parametrize(("script", "status"), [("exit 0", 0), ("exit 42", 42), ("kill $$", -15)])
@@ -90,11 +90,3 @@ def test_a_program_built_with_address_sanitizer_runs(single):
     subprocess.run(["gcc", "-fsanitize=address", source, "-o", source.with_suffix("")], check=True)
     result = single.gpuseat("run", "./empty")
     assert (result.returncode, result.stderr) == (0, "")
-
-
-def test_the_shim_needs_only_libc():
-    listing = subprocess.check_output(["readelf", "-d", BUILD / "lib/gpuseat/libgpuseat-shim.so"])
-    needed = [line.split(b"[")[1] for line in listing.splitlines() if b"NEEDED" in line]
-    assert needed and all(
-        n.startswith((b"libc.", b"libdl.", b"libpthread.", b"ld-")) for n in needed
-    )

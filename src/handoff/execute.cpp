@@ -1,0 +1,135 @@
+#include "handoff/execute.hpp"
+
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+
+#include "container/command.hpp"
+#include "core/system.hpp"
+#include "core/text.hpp"
+#include "handoff/watched.hpp"
+#include "ledger/codec.hpp"
+#include "prepare/reach.hpp"
+
+namespace gpuseat::handoff {
+namespace {
+
+using container::Engine;
+
+// A `docker` may be a link to Podman.
+std::optional<Engine> engine_at(const std::string& path) {
+  if (base_name(read_link(path)) == "podman") {
+    return Engine::podman;
+  }
+  return container::engine_named(base_name(path));
+}
+
+void leave_shim_behind() {
+  std::string list(environment_text("LD_PRELOAD"));
+  std::ranges::replace(list, ' ', ':');
+  Words others;
+  for (const std::string_view library : split(list, ':')) {
+    if (!library.empty() && !library.ends_with(GPUSEAT_SHIM_NAME)) {
+      others.emplace_back(library);
+    }
+  }
+  if (others.empty()) {
+    unsetenv("LD_PRELOAD");
+  } else {
+    setenv("LD_PRELOAD", join(others, ":").c_str(), 1);
+  }
+}
+
+// With every signal blocked. The signal also comes when only one of the parent's threads ends.
+[[noreturn]] void live_as_long_as(pid_t parent) {
+  sigset_t wanted;
+  sigemptyset(&wanted);
+  sigaddset(&wanted, SIGUSR1);
+  prctl(PR_SET_PDEATHSIG, SIGUSR1);
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
+    close(stream);
+  }
+  while (getppid() == parent) {
+    sigwaitinfo(&wanted, nullptr);
+  }
+  _exit(0);
+}
+
+// Rootless Podman leaves a process behind for good, which would keep any descriptor of the seat.
+// So a child holds them, for as long as this process lives.
+void leave_seat_to_child() {
+  const pid_t parent = getpid();
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  sigprocmask(SIG_SETMASK, &all, &before);
+  // Not fork, after which the shim would replace the locks that name this process.
+  const long child = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+  if (child == 0) {
+    live_as_long_as(parent);
+  }
+  sigprocmask(SIG_SETMASK, &before, nullptr);
+  constexpr int k_most_descriptors = 32;
+  for (int i = 0; child > 0 && i < k_most_descriptors; ++i) {
+    // A pipe there is one of a shell's, for <(...).
+    if (struct stat status{}; fstat(layout::k_first_descriptor + i, &status) == 0 &&
+                              (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))) {
+      fcntl(layout::k_first_descriptor + i, F_SETFD, FD_CLOEXEC);
+    }
+  }
+}
+
+}  // namespace
+
+bool mark_own_seat(layout::Mark mark) {
+  constexpr int k_deepest = 64;
+  RecordId id = parse_id(environment_text(layout::k_seat_variable)).value_or(0);
+  bool is_new = false;
+  for (int depth = 0; id != 0 && depth < k_deepest; ++depth) {
+    const std::string path = fmt::format("{}/{}{}", environment_text(layout::k_directory_variable),
+                                         layout::k_seat_prefix, format_id(id));
+    const File file(open(path.c_str(), O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    layout::Header header{};
+    if (pread(file.get(), &header, sizeof header, 0) != sizeof header ||
+        !layout::is_sound(header)) {
+      break;
+    }
+    is_new |= layout::set_mark(file.get(), header, mark);
+    id = header.parent;
+  }
+  return is_new;
+}
+
+int execute(char* const* command) {
+  if (const auto path = is_watched(command[0]) ? find_program(command[0]) : std::nullopt) {
+    return execute_watched(*path, command);
+  }
+  execvp(command[0], command);
+  return errno;
+}
+
+int execute_watched(const std::string& path, char* const* arguments) {
+  const auto engine = engine_at(path);
+  // Apptainer would pass the host's LD_PRELOAD to a container that does not have the file.
+  if (engine == Engine::apptainer || engine == Engine::podman) {
+    leave_shim_behind();
+  }
+  if (engine == Engine::podman && !environment_text(layout::k_seat_variable).empty()) {
+    leave_seat_to_child();
+  }
+  // Past the shim's wrapper, which would undo that, and start the check again.
+  syscall(SYS_execve, path.c_str(), arguments, environ);
+  if (errno == ENOEXEC) {  // a script without #!
+    Words words{"/bin/sh", path};
+    std::ranges::copy(remaining_words(arguments + 1), std::back_inserter(words));
+    syscall(SYS_execve, "/bin/sh", as_arguments(words).data(), environ);
+  }
+  return errno;
+}
+
+}  // namespace gpuseat::handoff
