@@ -133,6 +133,8 @@ def with_results(passed: bool, seen: str, correct: bool) -> Outcome:
 def fills_slice(card: Card, least: float, command: Command, flags: Sequence[str] = ()) -> Outcome:
     """The job gets at least that share of its slice, and the driver's count stays within it."""
     report, count = measure_in_slice(card, command, "mib", flags)
+    if not count.process_mib:
+        least -= 0.05  # gpuseat cannot measure the context either, and its estimate is generous
     passed = least * CAP_MIB <= report["mib"] <= count.mib <= CAP_MIB
     seen = f"got {report['mib']} MiB of {CAP_MIB}; {count}"
     if "correct" in report:

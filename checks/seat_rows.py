@@ -118,6 +118,10 @@ def seat_rows(card: Card, frameworks: dict[str, str]) -> Rows:
     }
     for name, python in frameworks.items():
         fill: Command = [python, HERE / "fill.py", name]
+        # The others' pools leave room for an estimated context and for libraries' handles.
+        least = {"torch": 0.75}.get(name, 0.7)
         for mode in ("growth", "preallocate"):
-            rows[f"cap, {name}, {mode}"] = partial(fills_slice, card, 0.75, fill, ["--alloc", mode])
+            rows[f"cap, {name}, {mode}"] = partial(
+                fills_slice, card, least, fill, ["--alloc", mode]
+            )
     return rows

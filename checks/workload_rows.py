@@ -68,7 +68,8 @@ def example(card: Card, python: str) -> Outcome:
     device, before, after = result.groups()
     if device != "cuda":
         raise RuntimeError("it computed on the CPU")
-    passed = 0 < count.mib <= EXAMPLE_CAP_MIB and [seat["cap"] for seat in count.seats] == ["hard"]
+    caps = [(seat["cap"], seat["memory"]) for seat in count.seats]
+    passed = 0 < count.mib <= EXAMPLE_CAP_MIB and caps == [("hard", EXAMPLE_CAP_MIB << 20)]
     seen = f"loss {before} to {after} in {EXAMPLE_CAP_MIB} MiB; {count}"
     return with_results(passed, seen, float(after) < float(before))
 

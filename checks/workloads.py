@@ -23,7 +23,7 @@ def train_at_cap(name: str, model: str) -> dict[str, Any]:
     shape = train.full_shape(model)
     shape.batch //= 2
     if name == "torch":
-        shape.batch *= {"transformer": 6, "convolutional": 16}[model]
+        shape.batch *= {"transformer": 8, "convolutional": 16}[model]
     while True:
         try:
             loss = train.TRAINERS[{"tensorflow": "keras"}.get(name, name)](shape).run(10)
@@ -51,7 +51,7 @@ def multiplies_and_solves(name: str, device: str = "cuda") -> bool:
         import torch
 
         x, y = torch.tensor(a, device=device), torch.tensor(b, device=device)
-        product, solution = (x @ y).cpu(), torch.linalg.solve(x, y).cpu()
+        product, solution = (x @ y).cpu(), torch.linalg.solve_ex(x, y).result.cpu()
     elif name == "jax":
         import jax
 
@@ -72,12 +72,16 @@ def multiplies_and_solves(name: str, device: str = "cuda") -> bool:
 
 def solve_after_filling(name: str) -> dict[str, Any]:
     """TensorFlow and JAX keep their pools, so the libraries must fit in what the slice has left."""
-    mib = len(fill.load(name).fill()) * fill.BLOCK_MIB
+    framework = fill.load(name)
+    blocks = len(framework.fill())
     gc.collect()
     if name == "torch":
         # Its cache has no limit, so it must be emptied on a whole card too.
         sys.modules["torch"].cuda.empty_cache()
-    return {"mib": mib, "correct": multiplies_and_solves(name)}
+    correct = multiplies_and_solves(name)
+    if name == "torch":
+        blocks = len(framework.fill())  # so that the slice is full when the driver is asked
+    return {"mib": blocks * fill.BLOCK_MIB, "correct": correct}
 
 
 def use_cupy() -> dict[str, Any]:

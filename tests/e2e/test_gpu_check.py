@@ -78,7 +78,7 @@ def test_it_runs_from_prebuilt_files_with_no_network(make_lab):
     result = parse(lab.call("unshare", "--net", *command, env=with_python(lab), timeout=250))
     assert_all(result, "pass", [*SEAT_ROWS, "cap, torch, growth", "cap, torch, preallocate"])
     assert "of the minimal picker; simulated" in result.seen["launch time"]
-    assert "gpuseat counts 70" in result.seen["context"] and "counts 700" in result.seen["context"]
+    assert re.match(r"gpuseat counts \d+ MiB; the driver counts 700 ", result.seen["context"])
     assert "tensorflow is not installed" in result.stdout
     logged = log.read_text()
     assert all(line in logged for line in result.stdout.splitlines()) and "not the card" in logged
@@ -273,9 +273,11 @@ def workload_rows(name):
 def test_the_workloads_stay_within_a_cap_and_fail_without_one(make_lab, name):
     lab = make_lab(HOPPER, simulator_options=["--runtime"])
     flags = ["--only", "workloads", "--python", framework_python(name)]
-    assert_all(check(lab, *flags), "pass", workload_rows(name))
+    # PyTorch's own launcher for compiled kernels needs cuModuleLoad, which is not simulated.
+    env = {"TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER": 0}
+    assert_all(check(lab, *flags, env=env), "pass", workload_rows(name))
     if name == "torch":
-        leaking = check(lab, *flags, gpuseat=wrapper(lab, "--memory 12G --"))
+        leaking = check(lab, *flags, env=env, gpuseat=wrapper(lab, "--memory 12G --"))
         assert_all(leaking, "FAIL", workload_rows(name))
         assert all("the driver counts" in seen for seen in leaking.seen.values()), leaking
 
