@@ -7,7 +7,6 @@ from pathlib import Path
 
 from libraries.work import Work, run
 
-PROGRAM = "apt-get"
 PACKAGES = {
     "fmt": "libfmt-dev",
     "json": "nlohmann-json3-dev",
@@ -22,7 +21,7 @@ COMPANIONS = re.compile(r"\b(?:libabsl-dev|libicu-dev|libabsl\d\w*|libre2-\d[\w-
 class Apt:
     """apt with the machine's settings and private lists, as only root can update the machine's."""
 
-    def __init__(self, directory: Path, settings: str = "") -> None:
+    def __init__(self, directory: Path) -> None:
         for part in ("lists/partial", "cache/archives/partial"):
             (directory / part).mkdir(parents=True)
         self.settings = directory / "apt.conf"
@@ -33,13 +32,13 @@ class Apt:
             'Dir::State::status "/dev/null";\n'
             # These hooks maintain the machine's own caches.
             "#clear APT::Update::Pre-Invoke;\n#clear APT::Update::Post-Invoke;\n"
-            f"#clear APT::Update::Post-Invoke-Success;\n{settings}\n"
+            "#clear APT::Update::Post-Invoke-Success;\n"
         )
         # One broken source among many fails the update. What matters shows in the download.
         run("sh", "-c", 'apt-get -c "$0" -qq update || true', self.settings)
 
     def get(self, *arguments: str, into: Path) -> None:
-        run(PROGRAM, "-c", self.settings, "-qq", *arguments, cwd=into)
+        run("apt-get", "-c", self.settings, "-qq", *arguments, cwd=into)
 
 
 def _unpack(apt: Apt, package: str, root: Path) -> None:
@@ -55,7 +54,7 @@ def _unpack(apt: Apt, package: str, root: Path) -> None:
 
 class Source:
     def __init__(self, work: Work) -> None:
-        run(PROGRAM, "--version")
+        run("apt-get", "--version")
         self.work = work
         self.apt = Apt(work.new_directory())
 

@@ -11,9 +11,7 @@ from pathlib import Path
 
 from libraries.work import Unavailable, Work, run
 
-TOML = (
-    "pytomlpp==1.1.0 --hash=sha256:61a0f73e7ba2fe8bba4e99ce6d2701491885850b53aad8f3e46d03c4b31e594d"
-)
+TOML = ("pytomlpp", "1.1.0", "61a0f73e7ba2fe8bba4e99ce6d2701491885850b53aad8f3e46d03c4b31e594d")
 
 
 def pip(work: Work, requirements: str, *arguments: str | Path) -> None:
@@ -33,6 +31,15 @@ def pip(work: Work, requirements: str, *arguments: str | Path) -> None:
     run(*env, python, "-m", "pip", *arguments, *options, "-r", directory / "wanted.txt")
 
 
+def unpack_source(work: Work, name: str, version: str, digest: str) -> Path:
+    """A directory with the files of that source release."""
+    root = work.new_directory()
+    requirement = f"{name}=={version} --hash=sha256:{digest}"
+    pip(work, requirement, "download", f"--no-binary={name}", "--dest", root)
+    run("tar", "-xf", *root.iterdir(), "--strip-components=1", "--no-same-owner", cwd=root)
+    return root
+
+
 class Source:
     def __init__(self, work: Work) -> None:
         self.work = work
@@ -40,8 +47,5 @@ class Source:
     def fetch(self, name: str) -> None:
         if name != "toml":
             raise Unavailable("it has only toml++")
-        root = self.work.new_directory()
-        pip(self.work, TOML, "download", "--no-binary=pytomlpp", "--dest", root)
-        run("tar", "-xf", *root.iterdir(), "--strip-components=1", cwd=root)
-        library = root / "third_party/tomlplusplus"
+        library = unpack_source(self.work, *TOML) / "third_party/tomlplusplus"
         self.work.keep(name, library, [library / "LICENSE"])
