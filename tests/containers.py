@@ -48,7 +48,7 @@ class Specification:
                 self.uuids.append(value.removeprefix("nvidia.com/gpu="))
             elif name == "--mount":
                 self.mounts.append(csv_fields(value))
-            elif name in ("--env", "-e"):
+            elif name in ("--env", "-e") and "=" in value:
                 self.env.update([value.split("=", 1)])
             self.has_all_cards |= name == "--nv"
 

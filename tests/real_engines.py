@@ -16,20 +16,21 @@ from lab import DEV_CACHE, USER_A, require_root
 PODMAN_SETTINGS = """
 [containers]
 netns = "none"
-cgroups = "disabled"
 default_ulimits = ["nofile=1024:1024", "nproc=1024:1024"]
 [engine]
 runtime = "runc"
 cgroup_manager = "cgroupfs"
 events_logger = "file"
 """
-STORAGE = '[storage]\ndriver = "vfs"\ngraphroot = "{0}/images"\nrunroot = "{0}/run/containers"\n'
+STORAGE = '[storage]\ndriver = "vfs"\ngraphroot = "{0}/images"\nrunroot = "/run/storage"\n'
 # Podman's files under /run, /var/lib and /dev/shm go with the namespace.
 MOUNTS = """
 for place in /run /var/lib /dev/shm; do mount -t tmpfs none $place; done
+install -d -m 700 -o "$1" -g "$1" /run/storage
 mkdir /run/cdi && cp cdi.json /run/cdi
 for name in passwd group subuid subgid; do mount --bind $name /etc/$name; done
 mount --bind "$0" apptainer
+mount --make-rshared /
 echo ready; exec cat
 """
 
@@ -81,7 +82,9 @@ class Engines:
             "CONTAINERS_STORAGE_CONF": lab.directory / "storage.conf",
             "PATH": f"{lab.env['PATH']}:{lab.directory}/apptainer/bin",
         }
-        self.namespace = lab.spawn("unshare", "-m", "sh", "-ec", MOUNTS, DEV_CACHE / "apptainer")
+        self.namespace = lab.spawn(
+            "unshare", "-m", "sh", "-ec", MOUNTS, DEV_CACHE / "apptainer", str(user)
+        )
         assert self.namespace.line() == "ready", self.namespace.stderr.read()
 
     def device_description(self):

@@ -23,7 +23,7 @@ bool is_mapped_by_holder(const Seat& seat, const std::vector<pid_t>& pids) {
 void describe_cap(Overview::SeatRow& row, const Seat& seat, const Device& device,
                   const Marks& marks) {
   using enum layout::Mark;
-  row.has_escaped = marks.has_escape();
+  row.has_escaped = marks.has_any_from(layout::k_first_escape);
   row.cap = seat.cap;
   if (!seat.is_slice() || seat.cap == Cap::framework) {
     return;
@@ -32,7 +32,8 @@ void describe_cap(Overview::SeatRow& row, const Seat& seat, const Device& device
   const bool has_uncounted_use = seat.usage.empty() && measured_use(seat, device).value_or(0) > 0;
   row.cap = Cap::none;
   // A held seat is capped once a process has really used CUDA under the shim.
-  if (row.has_escaped || has_uncounted_use || (seat.cap == Cap::none && !has_counted)) {
+  if (marks.has_any_from(layout::k_first_uncapped) || has_uncounted_use ||
+      (seat.cap == Cap::none && !has_counted)) {
     return;
   }
   bool has_shim = marks.has(shim_joined_in_container);

@@ -15,8 +15,11 @@ enum class Mark {
   shim_joined_in_container = 2,
   server_started = 3,  // tmux's, inside the seat
 
-  // From here on, ways in which some of the job has left the seat.
+  // Some of the job runs where the cap cannot reach it.
+  shim_out_of_reach = 7,
   container_without_cap = 8,
+
+  // Some of the job has left the seat altogether.
   container_with_other_gpus = 9,
   container_server = 10,
   terminal_server = 11,
@@ -24,7 +27,8 @@ enum class Mark {
   other_user = 13,
 };
 constexpr size_t k_mark_count = 16;
-constexpr Mark k_first_escape = Mark::container_without_cap;
+constexpr Mark k_first_uncapped = Mark::shim_out_of_reach;
+constexpr Mark k_first_escape = Mark::container_with_other_gpus;
 
 constexpr off_t marks_offset(const Header& header) {
   return static_cast<off_t>(header.usage_offset + UsageWords::k_marks * sizeof(uint64_t));

@@ -89,8 +89,8 @@ std::vector<pid_t> read_visible_holders(const File& file) {
   return pids;
 }
 
-bool Marks::has_escape() const {
-  return std::ranges::any_of(std::span(bytes).subspan(static_cast<size_t>(layout::k_first_escape)),
+bool Marks::has_any_from(layout::Mark first) const {
+  return std::ranges::any_of(std::span(bytes).subspan(static_cast<size_t>(first)),
                              [](char byte) { return byte != 0; });
 }
 

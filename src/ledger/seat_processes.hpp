@@ -26,7 +26,7 @@ struct Marks {
   char bytes[layout::k_mark_count] = {};
 
   bool has(layout::Mark mark) const { return bytes[static_cast<size_t>(mark)] != 0; }
-  bool has_escape() const;
+  bool has_any_from(layout::Mark first) const;
 };
 
 Marks read_marks(const File& file);

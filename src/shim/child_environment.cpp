@@ -1,9 +1,13 @@
 #include "shim/child_environment.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <string_view>
 
 #include "ledger/layout.hpp"
 #include "ledger/seat_mask.hpp"
@@ -26,13 +30,37 @@ const char* value_in(const char* assignment, const char* name) {
              : nullptr;
 }
 
-// Null where the child could not load it either, as after chroot.
-const char* own_path() {
-  const char* path = shim_path();
-  return std::strpbrk(path, " :$") == nullptr && access(path, R_OK) == 0 ? path : nullptr;
+dev_t g_root_device;
+ino_t g_root_inode;
+
+bool has_new_root() {
+  struct stat root {};
+  return stat("/", &root) == 0 && (root.st_dev != g_root_device || root.st_ino != g_root_inode);
+}
+
+// Writes the libraries of `list` that are not the shim, and returns the terminator's place.
+char* write_other_libraries(char* text, const char* list) {
+  const char* const start = text;
+  for (size_t length = 0; *list != '\0'; list += length + std::strspn(list + length, ": ")) {
+    length = std::strcspn(list, ": ");
+    if (std::string_view(list, length) != shim_path()) {
+      text = stpcpy(text, text != start ? ":" : "");
+      text = std::copy_n(list, length, text);
+    }
+  }
+  *text = '\0';
+  return text;
 }
 
 }  // namespace
+
+void remember_origin() {
+  shim_path();
+  if (struct stat root{}; stat("/", &root) == 0) {
+    g_root_device = root.st_dev;
+    g_root_inode = root.st_ino;
+  }
+}
 
 ChildEnvironment::ChildEnvironment(char* const* given) : m_given(given) {
   if (held_seats().count == 0) {
@@ -58,16 +86,20 @@ ChildEnvironment::ChildEnvironment(char* const* given) : m_given(given) {
     }
     m_preload = value_in(assignment, k_preload_variable) != nullptr ? assignment : m_preload;
   }
-  if (m_preload == nullptr || std::strstr(m_preload, GPUSEAT_SHIM_NAME) == nullptr) {
-    m_missing_shim = own_path();
-    if (m_missing_shim == nullptr) {
-      return;
-    }
+  const bool has_shim =
+      m_preload != nullptr && std::strstr(m_preload, GPUSEAT_SHIM_NAME) != nullptr;
+  const bool has_this_shim = has_shim && std::strstr(m_preload, shim_path()) != nullptr;
+  if ((!has_shim || has_this_shim) && access(shim_path(), R_OK) != 0) {
+    m_is_out_of_reach = true;
+    // A file that is only being reinstalled will be back for the child's own children.
+    m_drops_shim = has_shim && (errno != ENOENT || has_new_root());
+  } else if (!has_shim && std::strpbrk(shim_path(), " :$") == nullptr) {
+    m_missing_shim = shim_path();
   }
   // A child that is given another seat knows its cards better than we do.
   m_lacks_mask &= names_own_seat;
-  if (m_missing_shim != nullptr || m_lacks_seat || m_lacks_directory || m_lacks_mask ||
-      m_missing_cards != nullptr) {
+  if (m_missing_shim != nullptr || m_drops_shim || m_lacks_seat || m_lacks_directory ||
+      m_lacks_mask || m_missing_cards != nullptr) {
     constexpr size_t k_names_and_id = 256;
     m_space = (m_count + k_most_added + 1) * sizeof(char*) + k_names_and_id +
               held_seats().headers[0]->entry_count * sizeof(layout::Entry::uuid) +
@@ -89,8 +121,9 @@ char* const* ChildEnvironment::build(void* space) const {
     *next++ = text;
     return stpcpy(stpcpy(text, name), "=");
   };
+  const bool keeps_preload = m_missing_shim == nullptr && !m_drops_shim;
   for (size_t i = 0; i < m_count; ++i) {
-    if (m_missing_shim == nullptr || value_in(m_given[i], k_preload_variable) == nullptr) {
+    if (keeps_preload || value_in(m_given[i], k_preload_variable) == nullptr) {
       *next++ = m_given[i];
     }
   }
@@ -98,6 +131,11 @@ char* const* ChildEnvironment::build(void* space) const {
     const char* others = m_preload != nullptr ? value_in(m_preload, k_preload_variable) : "";
     text = stpcpy(start_variable(k_preload_variable), m_missing_shim);
     text = stpcpy(stpcpy(text, *others != '\0' ? ":" : ""), others) + 1;
+  }
+  if (m_drops_shim) {
+    text = write_other_libraries(start_variable(k_preload_variable),
+                                 value_in(m_preload, k_preload_variable)) +
+           1;
   }
   if (m_lacks_seat) {
     text = write_id(start_variable(layout::k_seat_variable), held_seats().headers[0]->id) + 1;

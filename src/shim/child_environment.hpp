@@ -4,6 +4,9 @@
 
 namespace gpuseat::shim {
 
+// Notes the shim's file and the root directory, as they are when the process starts.
+void remember_origin();
+
 // Scripts overwrite LD_PRELOAD, or start workers with an environment of their own. This puts the
 // shim, the seat and its cards back, so that the cap covers the whole process tree. A child is let
 // go only if it is given an empty GPUSEAT_SEAT.
@@ -14,6 +17,9 @@ public:
   explicit ChildEnvironment(char* const* given);
 
   bool leaves_seat() const { return m_leaves_seat; }
+
+  // Whether the child could not load the shim, as after chroot. It is then not told to.
+  bool is_out_of_reach() const { return m_is_out_of_reach; }
 
   // 0 if the given environment will do.
   size_t space_needed() const { return m_space; }
@@ -30,6 +36,8 @@ private:
   bool m_lacks_seat = true;
   bool m_lacks_directory = true;
   bool m_lacks_mask = true;
+  bool m_is_out_of_reach = false;
+  bool m_drops_shim = false;
   bool m_leaves_seat = false;
   size_t m_space = 0;
 };

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdarg>
+#include <tuple>
 
 #include "shim/child_environment.hpp"
 #include "shim/export.hpp"
@@ -38,6 +39,16 @@ Signature* next(Signature*& cache, const char* name) {
 Exec* g_execve;
 Exec* g_execvpe;
 
+void report_lost_cap() {
+  constexpr char k_notice[] =
+      "gpuseat: the memory is reserved, but the cap is not enforced: the job starts a program "
+      "where gpuseat's files cannot be read, as under another root directory or user\n";
+  if (layout::entry_of(*held_seats().headers[0], 0).bytes != 0 &&
+      mark_seats(layout::Mark::shim_out_of_reach)) {
+    std::ignore = write(STDERR_FILENO, k_notice, sizeof k_notice - 1);
+  }
+}
+
 // Calls `start` with the program, arguments and environment that the child should have.
 template <typename Start>
 int start_child(Handoff::Call call, bool searches, Arguments environment, Start start) {
@@ -46,6 +57,9 @@ int start_child(Handoff::Call call, bool searches, Arguments environment, Start 
     keep_seats_back();
   } else {
     pass_seats_on();
+    if (child.is_out_of_reach()) {
+      report_lost_cap();
+    }
     const Handoff handoff(call, searches);
     call = handoff.build(alloca(handoff.space_needed() + 1));
   }

@@ -89,14 +89,16 @@ void* find_function(const dl_phdr_info& object, const char* name) {
 }  // namespace
 
 const char* shim_path() {
-  const char* path = "";
-  for_each_object([&](const dl_phdr_info& object) {
-    if (is_shim(object)) {
-      path = object.dlpi_name;
-    }
-    return *path != '\0';
-  });
-  return path;
+  static const char* s_path = "";
+  if (*s_path == '\0') {
+    for_each_object([](const dl_phdr_info& object) {
+      if (is_shim(object)) {
+        s_path = object.dlpi_name;
+      }
+      return *s_path != '\0';
+    });
+  }
+  return s_path;
 }
 
 void* find_in_later_objects(const char* name) {

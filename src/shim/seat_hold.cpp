@@ -218,6 +218,14 @@ void join_seats() {
   }
 }
 
+bool mark_seats(layout::Mark mark) {
+  bool is_new = false;
+  for (int i = 0; i < g_hold_count; ++i) {
+    is_new |= set_mark(find_descriptor(g_holds[i]), *g_headers[i], mark);
+  }
+  return is_new;
+}
+
 void keep_seats_back() {
   for (int i = 0; i < g_hold_count; ++i) {
     fcntl(find_descriptor(g_holds[i]), F_SETFD, FD_CLOEXEC);

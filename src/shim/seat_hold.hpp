@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ledger/layout.hpp"
+#include "ledger/marks.hpp"
 
 // Keeps the job's seat, and those it is nested in, alive for as long as this process lives.
 namespace gpuseat::shim {
@@ -35,7 +35,11 @@ struct Holds {
 // Changes no memory, so it is safe after vfork.
 Holds pass_seats_on();
 
-// The opposite, for a child that leaves the seat.
+// Marks each of the seats, by the descriptors that pass_seats_on() left. False if they had the
+// mark.
+bool mark_seats(layout::Mark mark);
+
+// The opposite of pass_seats_on(), for a child that leaves the seat.
 void keep_seats_back();
 
 }  // namespace gpuseat::shim

@@ -1,5 +1,6 @@
 #include <cerrno>
 
+#include "shim/child_environment.hpp"
 #include "shim/container.hpp"
 #include "shim/exec_hooks.hpp"
 #include "shim/export.hpp"
@@ -11,6 +12,7 @@ namespace gpuseat::shim {
 __attribute__((constructor)) static void start() {
   const int saved_errno = errno;
   resolve_exec_functions();
+  remember_origin();
   join_seats();
   settle_rank_mask();
   add_python_hook();

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from lab import PROGRAMS, assert_refused, eventually, require_root
+from lab import PROGRAMS, assert_refused, eventually, preloading, require_root
 
 STAY = ["sh", "-c", "echo up; exec cat"]
 
@@ -38,6 +38,18 @@ def test_a_shim_that_does_not_load_is_no_hard_cap(single):
     job = single.spawn(single.directory / "bin/gpuseat", "run", "-m", "2G", *STAY)
     assert job.line() == "up"
     assert single.seats()[0]["cap"] == "none" and "cap not confirmed" in single.gpuseat().stdout
+
+
+def test_a_program_under_another_root_runs_without_loader_errors_and_has_no_hard_cap(single):
+    words = ["bwrap", "--symlink", "usr/lib64", "/lib64"]
+    for path in ("/usr", "/bin", "/lib"):
+        words += ["--ro-bind", path, path]
+    words += ["/bin/sh", "-c", "echo $LD_PRELOAD; exec cat"]
+    job = single.spawn("gpuseat", "run", "-m", "2G", *words, env=preloading("libm.so.6"))
+    assert job.line() == "libm.so.6" and single.seats()[0]["cap"] == "none"
+    job.finish()
+    [notice] = job.stderr.readlines()
+    assert "the cap is not enforced" in notice
 
 
 def test_a_static_program_behind_a_wrapper_has_no_hard_cap(single, compile_c):

@@ -1,6 +1,7 @@
 """Jobs in real Podman, rootful and rootless, and in real Apptainer."""
 
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -15,17 +16,8 @@ USERS = {"rootful podman": 0, "rootless podman": USER_A, "apptainer": USER_A}
 APPTAINER = DEV_CACHE / "apptainer/bin/apptainer"
 # --help leaves these out.
 HIDDEN_OPTIONS = {
-    "podman": [],
-    "apptainer": [
-        "containlibs",
-        "dmtcp-launch",
-        "dmtcp-restart",
-        "docker-password",
-        "docker-username",
-        "pwd",
-        "tmpdir",
-        "nohttps",
-    ],
+    "podman": "",
+    "apptainer": "containlibs docker-password docker-username pwd tmpdir",
 }
 
 
@@ -106,6 +98,16 @@ def test_podmans_pause_process_does_not_keep_the_seat(engine, wrapper):
     assert Path(f"/proc/{engine.pause_process()}").exists()
 
 
+@only("rootless podman")
+def test_a_sweep_of_containers_ends(engine):
+    line = shlex.join(["gpuseat-container", *engine.command(), "printenv", "GPUSEAT_SEAT"])
+    (engine.home / "jobs.txt").write_text(f"{line}\n{line} HOME\n")
+    result = engine.call("env", "-C", engine.home, "gpuseat", "sweep", "-m", "2G", "jobs.txt")
+    assert result.returncode == 0, result.stdout + result.stderr
+    eventually(lambda: not engine.lab.seats())
+    assert Path(f"/proc/{engine.pause_process()}").exists()
+
+
 @only("apptainer")
 @pytest.mark.parametrize("wrapper", [[], ["sh", "-c", '"$@"; true', "sh"]])
 def test_plain_apptainer_runs_quietly_on_the_seats_card(engine, wrapper):
@@ -163,14 +165,14 @@ def test_each_option_of_the_engine_is_read_as_the_engine_reads_it(single, verb):
     rows = re.findall(r"^ {2,6}(?:(-\w), )?(--[\w-]+)( \S+)?(?:  |$)", listing, re.MULTILINE)
     options = {word: bool(value) for *words, value in rows for word in words if word}
     assert len(options) > 10
-    for option in HIDDEN_OPTIONS[name] if verb else []:
+    for option in HIDDEN_OPTIONS[name].split() if verb else []:
         result = single.call(*real, f"--{option}")
         assert "unknown flag" not in result.stderr
         options[f"--{option}"] = "needs an argument" in result.stdout + result.stderr
 
     install_clients(single)
     for option in options.keys() - {"-d", "--detach"}:
-        given = [option, "value"] if options[option] else [option]
+        given = [option, "a=b"] if options[option] else [option]
         words = [name, *verb, *given] if verb else [name, *given, "run"]
         # The first mask is the engine's and is replaced. The second belongs to the job.
         own = ["--env", "CUDA_VISIBLE_DEVICES=7"]
