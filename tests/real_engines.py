@@ -23,7 +23,8 @@ cgroup_manager = "cgroupfs"
 events_logger = "file"
 """
 STORAGE = '[storage]\ndriver = "vfs"\ngraphroot = "{0}/images"\nrunroot = "/run/storage"\n'
-# Podman's files under /run, /var/lib and /dev/shm go with the namespace.
+# Podman's files under /run, /var/lib and /dev/shm go with the namespace. Its cleaning up
+# fails if the path of its run directory has more than 50 characters.
 MOUNTS = """
 for place in /run /var/lib /dev/shm; do mount -t tmpfs none $place; done
 install -d -m 700 -o "$1" -g "$1" /run/storage
@@ -71,12 +72,12 @@ class Engines:
         for name, text in files.items():
             (lab.directory / name).write_text(text)
         (lab.directory / "apptainer").mkdir()
-        for directory in (self.home, self.home / "run", self.home / "config"):
+        for directory in (self.home, self.home / "config"):
             directory.mkdir(0o700)
             os.chown(directory, user, user)
         self.env = {
             "HOME": self.home,
-            "XDG_RUNTIME_DIR": self.home / "run",
+            "XDG_RUNTIME_DIR": "/run/storage",
             "XDG_CONFIG_HOME": self.home / "config",
             "CONTAINERS_CONF": lab.directory / "containers.conf",
             "CONTAINERS_STORAGE_CONF": lab.directory / "storage.conf",
@@ -86,6 +87,7 @@ class Engines:
             "unshare", "-m", "sh", "-ec", MOUNTS, DEV_CACHE / "apptainer", str(user)
         )
         assert self.namespace.line() == "ready", self.namespace.stderr.read()
+        self.run = Path(f"/proc/{self.namespace.pid}/root/run")
 
     def device_description(self):
         """A CDI file, which mounts the driver as that of NVIDIA's toolkit does."""
@@ -102,9 +104,7 @@ class Engines:
         return {"cdiVersion": "0.5.0", "kind": "nvidia.com/gpu", "devices": devices}
 
     def replace_devices(self, description):
-        Path(f"/proc/{self.namespace.pid}/root/run/cdi/cdi.json").write_text(
-            json.dumps(description)
-        )
+        (self.run / "cdi/cdi.json").write_text(json.dumps(description))
 
     def entering(self):
         identity = [f"--setuid={self.user}", f"--setgid={self.user}"]
@@ -131,13 +131,13 @@ class Engines:
 
     def pause_process(self):
         """The pid of what rootless Podman leaves behind; None if there is none."""
-        path = self.home / "run/libpod/tmp/pause.pid"
+        path = self.run / "storage/libpod/tmp/pause.pid"
         return int(path.read_text()) if path.exists() else None
 
     def end_pause_process(self):
         if pid := self.pause_process():
             os.kill(pid, signal.SIGKILL)
-            (self.home / "run/libpod/tmp/pause.pid").unlink()
+            (self.run / "storage/libpod/tmp/pause.pid").unlink()
 
     def close(self):
         if (self.home / "images").exists():

@@ -40,7 +40,8 @@ set_target_properties(gpuseat_libc_name PROPERTIES NO_SONAME ON)
 add_dependencies(gpuseat_shim gpuseat_libc_name)
 target_link_libraries(gpuseat_shim PRIVATE
   -Wl,--no-as-needed $<TARGET_FILE:gpuseat_libc_name> -Wl,--as-needed gcc)
-target_link_options(gpuseat_shim PRIVATE -nodefaultlibs -Wl,-Bsymbolic)
+# Two segments are mapped sooner than four.
+target_link_options(gpuseat_shim PRIVATE -nodefaultlibs -Wl,-Bsymbolic -Wl,-z,noseparate-code)
 set_target_properties(gpuseat_shim PROPERTIES
   OUTPUT_NAME gpuseat-shim
   LINKER_LANGUAGE C

@@ -1,9 +1,11 @@
 // The shim is loaded into programs of any C library: musl, or a glibc older than the one that it
 // was built with. These are its private versions of the functions that some of those lack.
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "shim/loaded_objects.hpp"
 #include "shim/loader.hpp"
 
 struct stat;
@@ -48,6 +50,23 @@ int pthread_once(pthread_once_t* state, void (*function)()) {
     sched_yield();
   }
   return 0;
+}
+
+// So is this. It is called only once the driver is loaded, which brings libpthread, though perhaps
+// not into the global scope.
+int pthread_mutex_trylock(pthread_mutex_t* mutex) noexcept {
+  static void* s_real;
+  void* real = __atomic_load_n(&s_real, __ATOMIC_RELAXED);
+  if (real == nullptr) {
+    if (const auto look_up = gpuseat::shim::real_dlsym()) {
+      real = look_up(RTLD_DEFAULT, "pthread_mutex_trylock");
+    }
+    if (real == nullptr) {
+      real = gpuseat::shim::find_in_later_objects("pthread_mutex_trylock");
+    }
+    __atomic_store_n(&s_real, real, __ATOMIC_RELAXED);
+  }
+  return reinterpret_cast<decltype(&pthread_mutex_trylock)>(real)(mutex);
 }
 
 // The headers of glibc 2.38 and later give strtol and its kind these names.

@@ -126,7 +126,11 @@ bool join(Hold& hold, const layout::Header*& header) {
     return false;
   }
   if (layout::Header copy{}; inspect(file, hold, copy)) {
-    note_pid_namespace(hold);
+    // Asking /proc would add a third to the shim's cost. Where the claimant's pid is a process,
+    // this is almost surely its namespace, and a mistake only makes status show a wrong pid.
+    if (is_in_container() || getpgid(copy.pid) < 0) {
+      note_pid_namespace(hold);
+    }
     if (take(file, hold, header)) {
       using enum layout::Mark;
       set_mark(hold.descriptor, copy, is_in_container() ? shim_joined_in_container : shim_joined);
