@@ -11,6 +11,7 @@
 
 #include "ledger/layout.hpp"
 #include "ledger/seat_mask.hpp"
+#include "shim/container.hpp"
 #include "shim/loaded_objects.hpp"
 #include "shim/rank_mask.hpp"
 #include "shim/seat_hold.hpp"
@@ -56,6 +57,7 @@ char* write_other_libraries(char* text, const char* list) {
 
 void remember_origin() {
   shim_path();
+  container_cards();
   if (struct stat root{}; stat("/", &root) == 0) {
     g_root_device = root.st_dev;
     g_root_inode = root.st_ino;
@@ -67,7 +69,7 @@ ChildEnvironment::ChildEnvironment(char* const* given) : m_given(given) {
     return;
   }
   bool names_own_seat = true;
-  m_missing_cards = std::getenv(layout::k_container_cards_variable);
+  m_missing_cards = container_cards();
   for (; given != nullptr && given[m_count] != nullptr; ++m_count) {
     const char* assignment = given[m_count];
     if (const char* seat = value_in(assignment, layout::k_seat_variable)) {
@@ -80,7 +82,9 @@ ChildEnvironment::ChildEnvironment(char* const* given) : m_given(given) {
     }
     m_lacks_directory &= value_in(assignment, layout::k_directory_variable) == nullptr;
     m_lacks_mask &= value_in(assignment, layout::k_mask_variable) == nullptr;
-    m_lacks_order &= value_in(assignment, k_order_variable) == nullptr;
+    if (const char* order = value_in(assignment, k_order_variable)) {
+      m_order = order;
+    }
     if (value_in(assignment, layout::k_container_cards_variable) != nullptr) {
       m_missing_cards = nullptr;
     }
@@ -96,6 +100,9 @@ ChildEnvironment::ChildEnvironment(char* const* given) : m_given(given) {
   } else if (!has_shim && std::strpbrk(shim_path(), " :$") == nullptr) {
     m_missing_shim = shim_path();
   }
+  // In a container, another user reads the seat and says for itself what follows from that.
+  m_is_out_of_reach |=
+      names_own_seat && !is_in_container() && !child_can_join(held_seats().headers[0]->id);
   // A child that is given another seat knows its cards better than we do.
   m_lacks_mask &= names_own_seat;
   if (m_missing_shim != nullptr || m_drops_shim || m_lacks_seat || m_lacks_directory ||
@@ -148,10 +155,12 @@ char* const* ChildEnvironment::build(void* space) const {
   }
   if (m_lacks_mask) {
     // PyTorch counts devices by the mask before CUDA starts.
-    if (m_lacks_order) {
+    if (m_order == nullptr) {
       text = stpcpy(start_variable(k_order_variable), "PCI_BUS_ID") + 1;
     }
-    format_whole_seat(*held_seats().headers[0], start_variable(layout::k_mask_variable));
+    const bool in_pci_order = m_order == nullptr || std::strcmp(m_order, "PCI_BUS_ID") == 0;
+    format_whole_seat(*held_seats().headers[0], in_pci_order,
+                      start_variable(layout::k_mask_variable));
   }
   *next = nullptr;
   return variables;

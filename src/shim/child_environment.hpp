@@ -4,7 +4,8 @@
 
 namespace gpuseat::shim {
 
-// Notes the shim's file and the root directory, as they are when the process starts.
+// Notes the shim's file, the root directory and a container's cards, as they are when the process
+// starts.
 void remember_origin();
 
 // Scripts overwrite LD_PRELOAD, or start workers with an environment of their own. This puts the
@@ -18,7 +19,7 @@ public:
 
   bool leaves_seat() const { return m_leaves_seat; }
 
-  // Whether the child could not load the shim, as after chroot. It is then not told to.
+  // Whether the child could not load the shim or join the seat, as after chroot or setuid.
   bool is_out_of_reach() const { return m_is_out_of_reach; }
 
   // 0 if the given environment will do.
@@ -32,7 +33,7 @@ private:
   const char* m_preload = nullptr;  // the given LD_PRELOAD=...
   const char* m_missing_shim = nullptr;
   const char* m_missing_cards = nullptr;  // a container's
-  bool m_lacks_order = true;
+  const char* m_order = nullptr;          // the given CUDA_DEVICE_ORDER
   bool m_lacks_seat = true;
   bool m_lacks_directory = true;
   bool m_lacks_mask = true;

@@ -3,9 +3,11 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "container/inside.hpp"
+#include "ledger/seat_mask.hpp"
 #include "shim/seat_hold.hpp"
 
 namespace gpuseat::shim {
@@ -26,6 +28,14 @@ char** find_assignment(const char* start) {
 
 bool is_in_container() {
   return std::strcmp(seat_directory(), container::k_ledger) == 0;
+}
+
+const char* container_cards() {
+  static const char* s_cards;
+  if (s_cards == nullptr && is_in_container()) {
+    s_cards = std::getenv(layout::k_container_cards_variable);
+  }
+  return s_cards;
 }
 
 // In place, as bash has a setenv of its own.

@@ -6,6 +6,9 @@ namespace gpuseat::shim {
 // Its cards need not be numbered as the seat's file has them.
 bool is_in_container();
 
+// layout::k_container_cards_variable as the process was started with it; null if it was not.
+const char* container_cards();
+
 // Puts the start-up hook before the image's own PYTHONPATH, which an engine could only replace.
 void add_python_hook();
 

@@ -42,7 +42,7 @@ Exec* g_execvpe;
 void report_lost_cap() {
   constexpr char k_notice[] =
       "gpuseat: the memory is reserved, but the cap is not enforced: the job starts a program "
-      "where gpuseat's files cannot be read, as under another root directory or user\n";
+      "where gpuseat's files cannot be opened, as under another root directory or user\n";
   if (layout::entry_of(*held_seats().headers[0], 0).bytes != 0 &&
       mark_seats(layout::Mark::shim_out_of_reach)) {
     std::ignore = write(STDERR_FILENO, k_notice, sizeof k_notice - 1);

@@ -50,13 +50,27 @@ SeatMask read_mask(const layout::Header& seat, const char* text) {
 // What NVML calls the card where this process runs; -1 if that is not known.
 int index_here(const layout::Header& seat, int position) {
   const layout::Entry& entry = layout::entry_of(seat, position);
-  if (const char* cards = std::getenv(layout::k_container_cards_variable)) {
+  if (const char* cards = container_cards()) {
     return layout::index_in_container(cards, entry.uuid);
   }
   if (is_in_container() || (seat.flags & layout::k_mask_has_indices) == 0) {
     return -1;
   }
   return static_cast<int>(entry.index);
+}
+
+void write_mask(const layout::Header& seat, const SeatMask& mask, bool in_pci_order, char* text) {
+  const bool by_index =
+      in_pci_order && std::all_of(mask.positions, mask.positions + mask.count,
+                                  [&](int position) { return index_here(seat, position) >= 0; });
+  *text = '\0';
+  for (int i = 0; i < mask.count; ++i) {
+    const layout::Entry& entry = layout::entry_of(seat, mask.positions[i]);
+    const char* comma = i > 0 ? "," : "";
+    text += by_index ? std::snprintf(text, sizeof entry.uuid + 1, "%s%d", comma,
+                                     index_here(seat, mask.positions[i]))
+                     : std::snprintf(text, sizeof entry.uuid + 1, "%s%.63s", comma, entry.uuid);
+  }
 }
 
 // In place where it can be: bash has a setenv of its own, and Go reads the initial stack.
@@ -85,21 +99,19 @@ SeatMask current_mask(const layout::Header& seat) {
 }
 
 void format_mask(const layout::Header& seat, const SeatMask& mask, char* text) {
-  const bool by_index = has_value("CUDA_DEVICE_ORDER", "PCI_BUS_ID") &&
-                        std::all_of(mask.positions, mask.positions + mask.count,
-                                    [&](int position) { return index_here(seat, position) >= 0; });
-  *text = '\0';
-  for (int i = 0; i < mask.count; ++i) {
-    const layout::Entry& entry = layout::entry_of(seat, mask.positions[i]);
-    const char* comma = i > 0 ? "," : "";
-    text += by_index ? std::snprintf(text, sizeof entry.uuid + 1, "%s%d", comma,
-                                     index_here(seat, mask.positions[i]))
-                     : std::snprintf(text, sizeof entry.uuid + 1, "%s%.63s", comma, entry.uuid);
-  }
+  write_mask(seat, mask, has_value("CUDA_DEVICE_ORDER", "PCI_BUS_ID"), text);
 }
 
-void format_whole_seat(const layout::Header& seat, char* text) {
-  format_mask(seat, read_mask(seat, nullptr), text);
+void format_whole_seat(const layout::Header& seat, bool in_pci_order, char* text) {
+  SeatMask mask{};
+  for (int position = 0;
+       position < std::min(static_cast<int>(seat.entry_count), SeatMask::k_most_cards);
+       ++position) {
+    if (container_cards() == nullptr || index_here(seat, position) >= 0) {
+      mask.positions[mask.count++] = position;
+    }
+  }
+  write_mask(seat, mask, in_pci_order, text);
 }
 
 void settle_rank_mask() {

@@ -14,7 +14,8 @@ constexpr size_t k_longest_mask = layout::SeatMask::k_most_cards * sizeof(layout
 // As indices where those are safe, since some libraries parse them as integers.
 void format_mask(const layout::Header& seat, const layout::SeatMask& mask, char* text);
 
-void format_whole_seat(const layout::Header& seat, char* text);
+// For a child, whose CUDA_DEVICE_ORDER may differ from this process's.
+void format_whole_seat(const layout::Header& seat, bool in_pci_order, char* text);
 
 // Corrects the variable as a rank starts, since frameworks count devices by it before CUDA starts.
 void settle_rank_mask();

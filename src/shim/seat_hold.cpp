@@ -38,6 +38,11 @@ int g_hold_count = 0;
 bool g_has_joined = false;
 char g_directory[layout::k_longest_directory + 1];
 
+const char* write_path(char* path, uint64_t id) {
+  write_id(stpcpy(stpcpy(stpcpy(path, g_directory), "/"), layout::k_seat_prefix), id);
+  return path;
+}
+
 bool is_seat(int descriptor, const Hold& hold) {
   struct stat status {};
   return fstat(descriptor, &status) == 0 && status.st_dev == hold.device &&
@@ -192,8 +197,13 @@ char* write_id(char* text, uint64_t id) {
 
 int open_seat(uint64_t id, int access) {
   char path[PATH_MAX];
-  write_id(stpcpy(stpcpy(stpcpy(path, g_directory), "/"), layout::k_seat_prefix), id);
-  return open(path, access | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+  return open(write_path(path, id), access | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+}
+
+// Not by opening it, as this process may have capabilities that end with exec.
+bool child_can_join(uint64_t id) {
+  char path[PATH_MAX];
+  return access(write_path(path, id), R_OK | W_OK) == 0;
 }
 
 void join_seats() {

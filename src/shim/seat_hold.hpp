@@ -22,6 +22,9 @@ const char* seat_directory();
 // A new description of the seat's file, with no lock; -1 if it cannot be opened.
 int open_seat(uint64_t id, int access = O_RDWR);
 
+// Whether a program that this process executes could open the seat's file.
+bool child_can_join(uint64_t id);
+
 // Writes the id's 16 digits and a terminator, and returns the terminator's place.
 char* write_id(char* text, uint64_t id);
 

@@ -12,8 +12,8 @@ namespace gpuseat::shim {
 __attribute__((constructor)) static void start() {
   const int saved_errno = errno;
   resolve_exec_functions();
-  remember_origin();
   join_seats();
+  remember_origin();
   settle_rank_mask();
   add_python_hook();
   errno = saved_errno;

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from lab import PROGRAMS, assert_refused, eventually, preloading, require_root
+from lab import PROGRAMS, USER_A, assert_refused, eventually, preloading, require_root
 
 STAY = ["sh", "-c", "echo up; exec cat"]
 
@@ -50,6 +50,13 @@ def test_a_program_under_another_root_runs_without_loader_errors_and_has_no_hard
     job.finish()
     [notice] = job.stderr.readlines()
     assert "the cap is not enforced" in notice
+
+
+def test_a_program_that_root_starts_as_another_user_has_no_hard_cap(single):
+    require_root()
+    job = single.spawn("gpuseat", "run", "-m", "2G", "setpriv", f"--reuid={USER_A}", *STAY)
+    assert job.line() == "up" and single.seats()[0]["cap"] == "none"
+    assert "the cap is not enforced" in job.stderr.readline()
 
 
 def test_a_static_program_behind_a_wrapper_has_no_hard_cap(single, compile_c):

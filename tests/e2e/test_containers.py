@@ -25,7 +25,7 @@ def card(index):
     assert nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(handle)) == 0
     return nvml.nvmlDeviceGetUUID(handle, uuid, 96) or uuid.value.decode()
 print(mask(), *(card(int(index)) for index in mask().split(",")))
-subprocess.run(["/usr/bin/printenv", "CUDA_VISIBLE_DEVICES"], env={})
+subprocess.run(["/usr/bin/env", "-i", "/usr/bin/printenv", "CUDA_VISIBLE_DEVICES"], env={})
 """
 FILL = """
 driver = start_cuda(with_context=True)

@@ -58,6 +58,12 @@ def test_descriptors_do_not_pile_up_and_spare_the_numbers_scripts_use(single):
     assert result.stdout.split() == ["0", "1", "2", "50"]
 
 
+def test_a_child_with_an_empty_environment_is_given_indices(server):
+    names = ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"]
+    result = server.gpuseat("run", "-d", "5,3", "env", "-i", "/usr/bin/printenv", *names)
+    assert result.stdout.split() == ["5,3", "PCI_BUS_ID"]
+
+
 def test_a_job_that_is_killed_frees_its_seat(single):
     job = single.occupy()
     job.kill()
