@@ -3,6 +3,7 @@
 // What has happened in a seat, as bytes of its file that go from 0 to 1. Part of the stored
 // format. The shim includes this file, so it needs only libc.
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "ledger/layout.hpp"
@@ -34,14 +35,17 @@ constexpr off_t marks_offset(const Header& header) {
   return static_cast<off_t>(header.usage_offset + UsageWords::k_marks * sizeof(uint64_t));
 }
 
-// False if the seat had the mark already.
+// False if the seat had the mark already, or cannot be given it.
 inline bool set_mark(int file, const Header& header, Mark mark) {
   const off_t place = marks_offset(header) + static_cast<off_t>(mark);
   char byte = 0;
   if (header.slot_count == 0 || pread(file, &byte, 1, place) != 1 || byte != 0) {
     return false;
   }
-  return pwrite(file, "\1", 1, place) == 1;
+  // Writing past the limit on file sizes would kill the process.
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && static_cast<rlim_t>(place) < limit.rlim_cur &&
+         pwrite(file, "\1", 1, place) == 1;
 }
 
 }  // namespace gpuseat::layout

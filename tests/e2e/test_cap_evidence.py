@@ -1,5 +1,6 @@
 """status calls a cap hard only when the shim is really in the job, and names the right pids."""
 
+import json
 import shutil
 import struct
 import subprocess
@@ -57,6 +58,12 @@ def test_a_program_that_root_starts_as_another_user_has_no_hard_cap(single):
     job = single.spawn("gpuseat", "run", "-m", "2G", "setpriv", f"--reuid={USER_A}", *STAY)
     assert job.line() == "up" and single.seats()[0]["cap"] == "none"
     assert "the cap is not enforced" in job.stderr.readline()
+
+
+def test_a_program_that_may_write_no_file_survives_being_the_first_with_the_shim(single):
+    env = json.loads(single.spawn("gpuseat", "hold", "-m", "2G").line())["env"]
+    assignments = [f"{name}={value}" for name, value in env.items()]
+    assert single.call("prlimit", "--fsize=0", "env", *assignments, "true").returncode == 0
 
 
 def test_a_static_program_behind_a_wrapper_has_no_hard_cap(single, compile_c):
