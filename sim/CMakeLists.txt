@@ -56,9 +56,9 @@ target_link_libraries(sim_nvml PRIVATE sim_state)
 sim_stand_in(sim_driver cuda 1
   driver/array.cpp driver/attributes.cpp driver/context.cpp driver/copy.cpp driver/device.cpp
   driver/errors.cpp driver/event.cpp driver/graph.cpp driver/graph_memory.cpp
-  driver/graph_work.cpp driver/heap.cpp driver/kernel.cpp driver/mask.cpp driver/memory.cpp
-  driver/pool.cpp driver/proc_address.cpp driver/stream.cpp driver/unsupported.cpp
-  driver/virtual_memory.cpp)
+  driver/graph_work.cpp driver/heap.cpp driver/kernel.cpp driver/limits.cpp driver/mask.cpp
+  driver/memory.cpp driver/pool.cpp driver/proc_address.cpp driver/stream.cpp
+  driver/unsupported.cpp driver/virtual_memory.cpp)
 sim_exports(sim_driver "")
 target_link_libraries(sim_driver PRIVATE sim_state)
 
@@ -75,9 +75,11 @@ sim_runtime_stand_in(sim_cudart cudart 12
 sim_runtime_stand_in(sim_cublas cublas 12 libraries/cublas.cpp)
 sim_runtime_stand_in(sim_cublas_lt cublasLt 12 libraries/cublas_lt.cpp)
 sim_runtime_stand_in(sim_cudnn cudnn 9 libraries/cudnn.cpp)
+sim_runtime_stand_in(sim_cusolver cusolver 11 libraries/cusolver.cpp)
 target_link_libraries(sim_cudart PRIVATE ${CMAKE_DL_LIBS})
 target_link_libraries(sim_cublas PRIVATE sim_cudart)
 target_link_libraries(sim_cudnn PRIVATE sim_cudart)
+target_link_libraries(sim_cusolver PRIVATE sim_cudart)
 
 add_executable(sim_smi smi/main.cpp)
 target_link_libraries(sim_smi PRIVATE sim_nvml)
@@ -96,4 +98,5 @@ add_executable(gpuseat-sim launcher/environment.cpp launcher/machine_file.cpp la
   launcher/report.cpp launcher/state_file.cpp)
 target_link_libraries(gpuseat-sim PRIVATE sim_state dep_fmt dep_toml)
 set_target_properties(gpuseat-sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
-add_dependencies(gpuseat-sim sim_cublas sim_cublas_lt sim_cudnn sim_driver sim_nodes sim_smi)
+add_dependencies(gpuseat-sim sim_cublas sim_cublas_lt sim_cudnn sim_cusolver sim_driver
+  sim_nodes sim_smi)

@@ -86,6 +86,7 @@ class Lab:
             (directory / "machine.toml").write_text(machine)
             machine = directory / "machine.toml"
         self.simulator = [prefix / "bin" / "gpuseat-sim", "--state", directory / "state"]
+        self.machine = machine
         options = [word for fault in faults for word in ("--fault", fault)]
         printed = subprocess.check_output(
             [*self.simulator, machine, *options, *simulator_options, "--", "env", "-0"],
@@ -158,6 +159,10 @@ class Lab:
 
     def waiting(self):
         return [waiter["pid"] for waiter in self.json("status")["waiting"]]
+
+    def break_machine(self, fault):
+        """Running programs meet the fault too."""
+        subprocess.run([*self.simulator, self.machine, "--fault", fault, "--", "true"], check=True)
 
     def simulated_use(self):
         """The simulator's own count of each card's memory."""

@@ -1,5 +1,7 @@
 #include "driver/context.hpp"
 
+#include <utility>
+
 #include "driver/pool.hpp"
 #include "state/accounts.hpp"
 
@@ -26,8 +28,9 @@ void push(Context& context) {
 bool used_by_others(const Account& own) {
   const Machine& machine = state().machine;
   bool used = std::any_of(
-      machine.outsiders, machine.outsiders + machine.outsider_count,
-      [&](const Outsider& other) { return other.device == own.device && other.graphics == 0; });
+      machine.outsiders, machine.outsiders + machine.outsider_count, [&](const Outsider& other) {
+        return other.device == own.device && other.kind != ProcessKind::graphics;
+      });
   for_each_open_account(
       own.device, [&](const Account& other) { used |= &other != &own && other.contexts != 0; });
   return used;
@@ -59,7 +62,9 @@ void deactivate(Context& context) {
     heap->release_all();
   }
   context.active = false;
-  return_memory(context.device, describe(context.device).context_bytes);
+  context.limits = {};
+  return_memory(context.device,
+                describe(context.device).context_bytes + std::exchange(context.grown_bytes, 0));
   --open_account(machine_index(context.device))->contexts;
 }
 
@@ -84,6 +89,11 @@ Context& current_context() {
   require(context != nullptr, CUDA_ERROR_INVALID_CONTEXT);
   require(context->active, CUDA_ERROR_CONTEXT_IS_DESTROYED);
   return *context;
+}
+
+void grow(Context& context, uint64_t bytes) {
+  take_memory(context.device, bytes);
+  context.grown_bytes += bytes;
 }
 
 SIM_ENTRY(3020, cuCtxCreate_v2, (CUcontext * handle, unsigned flags, CUdevice device)) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "driver/heap.hpp"
 
 struct CUctx_st {
@@ -14,6 +16,8 @@ struct CUctx_st {
   int retained = 0;
   int attached = 0;
   unsigned flags = 0;
+  uint64_t grown_bytes = 0;          // By loaded modules and raised limits.
+  std::array<uint64_t, 3> limits{};  // By CUlimit; 0 stands for the default.
   Heap plain{Use::plain, device, this};
   Heap managed{Use::managed, device, this};
   Heap arrays{Use::array, device, this};
@@ -27,5 +31,8 @@ using Context = CUctx_st;
 
 // Fails unless the thread has a context that is still alive.
 Context& current_context();
+
+// Takes memory from the card until the context ends.
+void grow(Context& context, uint64_t bytes);
 
 }  // namespace sim::driver

@@ -82,6 +82,16 @@ Account& account_of(CUdevice device) {
   return *account;
 }
 
+void wait_for_card(const char* function, CUdevice device) {
+  log_line("GPUSIM_WAIT_LOG", function);
+  if (device != k_host && state().is_stuck(machine_index(device))) {
+    g_mutex.unlock();
+    for (;;) {
+      sleep_ms(1000);
+    }
+  }
+}
+
 void take_memory(CUdevice device, uint64_t bytes) {
   require(device == k_host || charge(account_of(device), bytes), CUDA_ERROR_OUT_OF_MEMORY);
 }

@@ -76,6 +76,7 @@ void reserve_graph_memory(CUdevice device, uint64_t bytes) {
 SIM_ENTRY(11040, cuDeviceGraphMemTrim, (CUdevice device)) {
   return call([&] {
     GraphMemory& memory = graph_memory(device);
+    wait_for_card("cuDeviceGraphMemTrim", device);
     memory.reserve.shrink_to(device, memory.allocated_bytes);
     memory.used.set(memory.allocated_bytes);
   });

@@ -64,7 +64,7 @@ int function_attribute(int attribute) {
 SIM_ENTRY(2000, cuModuleLoadData, (CUmodule * module, const void* image)) {
   return call([&] {
     require(module != nullptr && image != nullptr);
-    current_context();
+    grow(current_context(), describe(current_context().device).module_bytes);
     *module = g_modules.add();
     read_variables(**module, static_cast<const char*>(image));
   });

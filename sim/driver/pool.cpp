@@ -156,6 +156,7 @@ SIM_ENTRY(11020, cuMemPoolDestroy, (CUmemoryPool handle)) {
   return call([&] {
     Pool& pool = live_pool(handle);
     require(std::ranges::count(g_default_pool, handle) == 0);
+    wait_for_card("cuMemPoolDestroy", pool.heap.device());
     std::ranges::replace(g_chosen_pool, handle, nullptr);
     pool.destroyed = true;
     remove_if_finished(pool);
@@ -179,7 +180,10 @@ SIM_ENTRY(11020, cuDeviceSetMemPool, (CUdevice device, CUmemoryPool pool)) {
 }
 
 SIM_ENTRY(11020, cuMemPoolTrimTo, (CUmemoryPool pool, size_t keep_bytes)) {
-  return call([&] { trim(live_pool(pool), keep_bytes); });
+  return call([&] {
+    wait_for_card("cuMemPoolTrimTo", live_pool(pool).heap.device());
+    trim(*pool, keep_bytes);
+  });
 }
 
 SIM_ENTRY(11020, cuMemPoolGetAttribute, (CUmemoryPool pool, int attribute, void* value)) {

@@ -109,7 +109,11 @@ SIM_STREAM_ENTRY(2000, cuStreamQuery, (CUstream stream), (stream)) {
 }
 
 SIM_STREAM_ENTRY(2000, cuStreamSynchronize, (CUstream stream), (stream)) {
-  return call([&] { release_pool_surplus(find_idle_stream(stream).context->device); });
+  return call([&] {
+    const CUdevice device = find_idle_stream(stream).context->device;
+    wait_for_card("cuStreamSynchronize", device);
+    release_pool_surplus(device);
+  });
 }
 
 SIM_STREAM_ENTRY(10000, cuLaunchHostFunc, (CUstream stream, void (*function)(void*), void* data),

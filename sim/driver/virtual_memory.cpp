@@ -108,6 +108,7 @@ SIM_ENTRY(10020, cuMemCreate,
 SIM_ENTRY(10020, cuMemRelease, (CUmemGenericAllocationHandle handle)) {
   return call([&] {
     Physical& physical = physical_of(handle);
+    wait_for_card("cuMemRelease", physical.device);
     --physical.handles;
     free_if_unused(physical);
   });
@@ -159,6 +160,7 @@ SIM_ENTRY(10020, cuMemMap,
     const auto home = find_range(g_reservations, start);
     require(home != g_reservations.end() && start + bytes <= home->first + home->second.bytes);
     require(!any_mapped(start, bytes));
+    wait_for_card("cuMemMap", physical.device);
     g_mappings[start] = {bytes, &physical};
     ++physical.mappings;
   });
@@ -177,6 +179,7 @@ SIM_ENTRY(10020, cuMemUnmap, (CUdeviceptr start, size_t bytes)) {
   return call([&] {
     require_mapped(start, bytes);
     auto mapping = g_mappings.find(start);
+    wait_for_card("cuMemUnmap", mapping->second.physical->device);
     while (mapping != g_mappings.end() && mapping->first < start + bytes) {
       --mapping->second.physical->mappings;
       free_if_unused(*mapping->second.physical);

@@ -31,7 +31,8 @@ void preload_runtime(const fs::path& directory) {
   prepend("LD_LIBRARY_PATH", directory);
   prepend("LD_LIBRARY_PATH", generated_stubs());
   prepend("LD_PRELOAD",
-          "libcudart.so.12:libcublas.so.12:libcublasLt.so.12:libcudnn.so.9:libgpusim-nodes.so");
+          "libcudart.so.12:libcublas.so.12:libcublasLt.so.12:libcudnn.so.9:"
+          "libcusolver.so.11:libgpusim-nodes.so");
 }
 
 }  // namespace

@@ -75,6 +75,34 @@ ComputeMode read_compute_mode(const TableReader& gpu) {
   return ComputeMode::shared;
 }
 
+// From public out-of-memory reports of a T4, an RTX 3090, an A100, an H100 and a B200.
+int usual_context_mib(const Device& card) {
+  switch (10 * card.cc_major + card.cc_minor) {
+    case 75:
+      return 100;
+    case 86:
+      return 250;
+    case 100:
+      return 700;
+    default:
+      return 100 * std::clamp(card.cc_major - 4, 2, 5);
+  }
+}
+
+ProcessKind read_kind(const TableReader& process) {
+  const std::string kind = process.text("kind", "compute");
+  if (kind == "graphics") {
+    return ProcessKind::graphics;
+  }
+  if (kind == "mps-client") {
+    return ProcessKind::mps_client;
+  }
+  if (kind != "compute") {
+    process.fail("kind", R"(must be "compute", "graphics" or "mps-client")");
+  }
+  return ProcessKind::compute;
+}
+
 Device read_card(const TableReader& gpu, int index) {
   Device card{};
   store(card.name, gpu.text("name"));
@@ -90,10 +118,10 @@ Device read_card(const TableReader& gpu, int index) {
     gpu.fail("compute_capability", R"(must look like "8.0")");
   }
   const int memory_mib = gpu.integer("memory_mib", 1, k_max_mib);
-  const int usual_context_mib = 100 * std::clamp(card.cc_major - 4, 2, 5);
   card.total_bytes = k_mib * memory_mib;
   card.reserved_bytes = k_mib * gpu.integer("reserved_mib", 0, memory_mib, memory_mib / 200 * 2);
-  card.context_bytes = k_mib * gpu.integer("context_mib", 0, k_max_mib, usual_context_mib);
+  card.context_bytes = k_mib * gpu.integer("context_mib", 0, k_max_mib, usual_context_mib(card));
+  card.module_bytes = k_mib * gpu.integer("module_mib", 0, k_max_mib, 0);
   card.outside_bytes = k_mib * gpu.integer("used_mib", 0, memory_mib, 0);
   card.parent = k_none;
   card.utilisation = gpu.integer("utilisation", 0, 100, 0);
@@ -103,6 +131,8 @@ Device read_card(const TableReader& gpu, int index) {
   card.compute_mode = read_compute_mode(gpu);
   card.display = gpu.flag("display");
   card.unified = gpu.flag("unified");
+  card.persistent = gpu.flag("persistence", true);
+  card.memory_node = gpu.integer("memory_node", 0, 63, k_none);
   return card;
 }
 
@@ -122,16 +152,12 @@ int add_device(Machine& machine, const Device& device, const TableReader& gpu) {
 void add_outsiders(Machine& machine, int index, const TableReader& gpu) {
   Device& card = machine.devices[index];
   for (const TableReader& process : gpu.tables("process", {"pid", "memory_mib", "kind"})) {
-    const std::string kind = process.text("kind", "compute");
-    if (kind != "compute" && kind != "graphics") {
-      process.fail("kind", R"(must be "compute" or "graphics")");
-    }
     if (machine.outsider_count == k_max_outsiders) {
       process.fail("pid", fmt::format("makes more than {} processes", k_max_outsiders));
     }
     const uint64_t bytes = k_mib * process.integer("memory_mib", 0, k_max_mib);
     machine.outsiders[machine.outsider_count++] = {bytes, index, process.integer("pid", 1, INT_MAX),
-                                                   kind == "graphics", 0};
+                                                   read_kind(process), 0};
     card.outside_bytes += bytes;
   }
   if (card.outside_bytes > card.capacity_bytes()) {
@@ -178,10 +204,14 @@ Description read_description(const TableReader& top) {
   machine.host_pids = top.flag("host_pids");
   machine.wsl = top.flag("wsl");
 
-  const std::vector<TableReader> gpus = top.tables(
-      "gpu", {"name", "memory_mib", "compute_capability", "count", "uuid", "reserved_mib",
-              "context_mib", "used_mib", "utilisation", "compute_mode", "display", "unified",
-              "numa", "pcie_switch", "nvlink_group", "process", "mig"});
+  const std::vector<TableReader> gpus =
+      top.tables("gpu", {"name",         "memory_mib",  "compute_capability",
+                         "count",        "uuid",        "reserved_mib",
+                         "context_mib",  "used_mib",    "utilisation",
+                         "compute_mode", "display",     "unified",
+                         "numa",         "pcie_switch", "nvlink_group",
+                         "process",      "mig",         "module_mib",
+                         "persistence",  "memory_node"});
   std::vector<const TableReader*> table_of_card;
   for (const TableReader& gpu : gpus) {
     for (int left = gpu.integer("count", 1, k_max_devices, 1); left > 0; --left) {

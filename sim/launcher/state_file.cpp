@@ -85,12 +85,14 @@ void add_faults(Faults& faults, const Description& description) {
       faults.lost_cards |= card_bit(fault);
     } else if (fault.starts_with("no-permission=")) {
       faults.forbidden_cards |= card_bit(fault);
+    } else if (fault.starts_with("stuck=")) {
+      faults.stuck_cards |= card_bit(fault);
     } else if (fault.starts_with("slow=")) {
       faults.slow_ms = fault_number(fault, 3'600'000, "milliseconds");
     } else {
       throw std::runtime_error(
-          fmt::format("unknown fault '{}'; use lost=INDEX, no-permission=INDEX, driver-mismatch, "
-                      "no-driver, no-cuda or slow=MILLISECONDS",
+          fmt::format("unknown fault '{}'; use lost=INDEX, no-permission=INDEX, stuck=INDEX, "
+                      "driver-mismatch, no-driver, no-cuda or slow=MILLISECONDS",
                       fault));
     }
   }

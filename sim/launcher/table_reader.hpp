@@ -46,8 +46,8 @@ public:
     return fallback && !m_table.contains(key) ? *fallback : exact<std::string>(key, "a string");
   }
 
-  bool flag(std::string_view key) const {
-    return m_table.contains(key) && exact<bool>(key, "true or false");
+  bool flag(std::string_view key, bool fallback = false) const {
+    return m_table.contains(key) ? exact<bool>(key, "true or false") : fallback;
   }
 
   std::vector<std::string> texts(std::string_view key) const {

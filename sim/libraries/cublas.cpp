@@ -1,3 +1,5 @@
+#include <atomic>
+
 #include "libraries/handle.hpp"
 
 namespace sim::libraries {
@@ -5,7 +7,11 @@ namespace sim::libraries {
 constexpr int k_cublas_alloc_failed = 3;
 
 SIM_EXPORT int cublasCreate_v2(void** handle) {
-  return create_handle(handle, size_t{8} << 20, k_cublas_alloc_failed);
+  static std::atomic<bool> s_has_had_one;
+  const HandleSizes sizes = handle_sizes();
+  return create_handle(
+      handle, s_has_had_one.exchange(true) ? sizes.further_cublas_mib : sizes.first_cublas_mib,
+      k_cublas_alloc_failed);
 }
 
 SIM_EXPORT int cublasDestroy_v2(void* handle) {

@@ -28,7 +28,7 @@ SIM_EXPORT const char* cudnnGetErrorString(int status) {
 }
 
 SIM_EXPORT int cudnnCreate(void** handle) {
-  return create_handle(handle, size_t{2} << 20, k_cudnn_alloc_failed);
+  return create_handle(handle, 4, k_cudnn_alloc_failed);
 }
 
 SIM_EXPORT int cudnnDestroy(void* handle) {

@@ -15,7 +15,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-LIBRARIES = ["libcudart.so.12", "libcublas.so.12", "libcublasLt.so.12", "libcudnn.so.9"]
+LIBRARIES = [
+    "libcudart.so.12",
+    "libcublas.so.12",
+    "libcublasLt.so.12",
+    "libcudnn.so.9",
+    "libcusolver.so.11",
+]
 OUTPUT = "libgpusim-stubs.so"
 
 PROLOGUE = r"""
@@ -38,7 +44,7 @@ static int skip(const char* name) {
 
 def exported_names(library: Path) -> set[str]:
     listing = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
-    return set(re.findall(r" T (_*cu(?:da|blas|dnn)\w+)", listing))
+    return set(re.findall(r" T (_*cu(?:da|blas|dnn|solver)\w+)", listing))
 
 
 def stub(name: str) -> str:

@@ -1,5 +1,5 @@
-// What the stand-ins for cuBLAS and cuDNN share. They define only functions with an output that a
-// framework reads. The rest are generated, and succeed without doing anything.
+// What the stand-ins for cuBLAS, cuDNN and cuSOLVER share. They define only functions with an
+// output that a framework reads. The rest are generated, and succeed without doing anything.
 #pragma once
 
 #include <cstddef>
@@ -9,13 +9,33 @@
 namespace sim::runtime {
 SIM_EXPORT int cudaMalloc(void** address, size_t bytes);
 SIM_EXPORT int cudaFree(void* address);
+SIM_EXPORT int cudaGetDevice(int* device);
+SIM_EXPORT int cudaDeviceGetAttribute(int* value, int attribute, int device);
 }  // namespace sim::runtime
 
 namespace sim::libraries {
 
-// As in the real libraries, a handle takes device memory that no framework's limit covers.
-inline int create_handle(void** handle, size_t bytes, int status_without_memory) {
-  return runtime::cudaMalloc(handle, bytes) == 0 ? 0 : status_without_memory;
+// Device memory that no framework's limit covers, as CUDA 13's libraries take it.
+struct HandleSizes {
+  size_t first_cublas_mib;
+  size_t further_cublas_mib;
+  size_t cusolver_mib;
+};
+
+inline HandleSizes handle_sizes() {
+  constexpr int k_attribute_major = 75;
+  int device = 0;
+  int major = 0;
+  runtime::cudaGetDevice(&device);
+  runtime::cudaDeviceGetAttribute(&major, k_attribute_major, device);
+  if (major == 9 || major == 10) {
+    return {68, 64, 96};
+  }
+  return {12, 8, major >= 12 ? 40U : 12U};
+}
+
+inline int create_handle(void** handle, size_t mebibytes, int status_without_memory) {
+  return runtime::cudaMalloc(handle, mebibytes << 20) == 0 ? 0 : status_without_memory;
 }
 
 // Descriptors are never read, but must not be null.

@@ -64,7 +64,13 @@ SIM_EXPORT nvmlReturn_t nvmlDeviceGetDisplayMode(nvmlDevice_t handle, int* mode)
 }
 
 SIM_EXPORT nvmlReturn_t nvmlDeviceGetPersistenceMode(nvmlDevice_t handle, int* mode) {
-  return card_value(__func__, handle, mode, [](const Device&) { return 1; });
+  return card_value(__func__, handle, mode, [](const Device& card) { return card.persistent; });
+}
+
+SIM_EXPORT nvmlReturn_t nvmlDeviceGetNumaNodeId(nvmlDevice_t handle, unsigned* node) {
+  return query(__func__, handle, node, [&](const Device& device) {
+    return device.memory_node == k_none ? NVML_ERROR_NOT_SUPPORTED : give(node, device.memory_node);
+  });
 }
 
 SIM_EXPORT nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t handle, int /*sensor*/,

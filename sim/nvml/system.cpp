@@ -1,9 +1,5 @@
 // Start-up, errors and finding devices.
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 
 #include "nvml/call.hpp"
@@ -14,12 +10,7 @@ namespace {
 std::atomic<int> g_users;
 
 void log_call(const char* function) {
-  const char* path = std::getenv("GPUSIM_CALL_LOG");
-  const int file = path == nullptr ? -1 : open(path, O_WRONLY | O_APPEND | O_CREAT, 0666);
-  if (file >= 0) {
-    dprintf(file, "%s\n", function);
-    close(file);
-  }
+  log_line("GPUSIM_CALL_LOG", function);
 }
 
 nvmlReturn_t initialise(const char* function) {

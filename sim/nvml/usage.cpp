@@ -1,4 +1,7 @@
 // Memory, utilisation and processes.
+#include <cstdio>
+#include <string_view>
+
 #include "nvml/call.hpp"
 #include "state/accounts.hpp"
 
@@ -9,7 +12,19 @@ namespace {
 constexpr unsigned k_host_pid_offset = 5'000'000;
 constexpr unsigned k_no_instance = 0xffffffff;
 
-enum class Kind { compute, graphics, mps };
+using Kind = ProcessKind;
+
+// Drivers 535.43 to 535.98 added a field to the entries of the _v3 calls, under the same names.
+struct LongProcessInfo : nvmlProcessInfo_v2_t {
+  unsigned long long protected_memory;
+};
+
+bool has_long_entries() {
+  int major = 0;
+  int minor = 0;
+  std::sscanf(state().machine.driver, "%d.%d", &major, &minor);
+  return major == 535 && minor >= 43 && minor <= 98;
+}
 
 nvmlReturn_t read_memory(const Device& device, nvmlMemory_v2_t& memory) {
   if (device.unified != 0) {
@@ -28,12 +43,12 @@ nvmlReturn_t read_memory(const Device& device, nvmlMemory_v2_t& memory) {
 template <typename Visit>
 void for_each_process(int device, Kind kind, Visit visit) {
   const Machine& machine = state().machine;
-  if (machine.wsl != 0 || kind == Kind::mps) {
+  if (machine.wsl != 0) {
     return;
   }
   for (int i = 0; i < machine.outsider_count; ++i) {
     const Outsider& outsider = machine.outsiders[i];
-    if (outsider.device == device && (outsider.graphics != 0) == (kind == Kind::graphics)) {
+    if (outsider.device == device && outsider.kind == kind) {
       visit(outsider.pid, outsider.bytes);
     }
   }
@@ -55,13 +70,19 @@ nvmlReturn_t list_processes(const char* function, Kind kind, nvmlDevice_t handle
     }
     const unsigned room = list == nullptr ? 0 : *count;
     unsigned found = 0;
+    const bool is_long = std::string_view(function).ends_with("_v3") && has_long_entries();
     for_each_process(index_of(device), kind, [&](unsigned pid, uint64_t bytes) {
-      if (found < room) {
-        list[found].pid = pid;
-        list[found].usedGpuMemory = bytes;
-        if constexpr (std::is_same_v<Info, nvmlProcessInfo_v2_t>) {
-          list[found].gpuInstanceId = is_instance(device) ? gpu_instance_id(device) : k_no_instance;
-          list[found].computeInstanceId = is_instance(device) ? 0 : k_no_instance;
+      const nvmlProcessInfo_v2_t entry{
+          pid, bytes, is_instance(device) ? gpu_instance_id(device) : k_no_instance,
+          is_instance(device) ? 0 : k_no_instance};
+      if (found < room && is_long) {
+        reinterpret_cast<LongProcessInfo*>(list)[found] = {entry, 0};
+      } else if (found < room) {
+        if constexpr (std::is_same_v<Info, nvmlProcessInfo_v1_t>) {
+          list[found].pid = pid;
+          list[found].usedGpuMemory = bytes;
+        } else {
+          list[found] = entry;
         }
       }
       ++found;
@@ -119,8 +140,8 @@ SIM_PROCESS_LIST(nvmlDeviceGetComputeRunningProcesses_v3, Kind::compute, nvmlPro
 SIM_PROCESS_LIST(nvmlDeviceGetGraphicsRunningProcesses, Kind::graphics, nvmlProcessInfo_v1_t)
 SIM_PROCESS_LIST(nvmlDeviceGetGraphicsRunningProcesses_v2, Kind::graphics, nvmlProcessInfo_v2_t)
 SIM_PROCESS_LIST(nvmlDeviceGetGraphicsRunningProcesses_v3, Kind::graphics, nvmlProcessInfo_v2_t)
-SIM_PROCESS_LIST(nvmlDeviceGetMPSComputeRunningProcesses, Kind::mps, nvmlProcessInfo_v1_t)
-SIM_PROCESS_LIST(nvmlDeviceGetMPSComputeRunningProcesses_v2, Kind::mps, nvmlProcessInfo_v2_t)
-SIM_PROCESS_LIST(nvmlDeviceGetMPSComputeRunningProcesses_v3, Kind::mps, nvmlProcessInfo_v2_t)
+SIM_PROCESS_LIST(nvmlDeviceGetMPSComputeRunningProcesses, Kind::mps_client, nvmlProcessInfo_v1_t)
+SIM_PROCESS_LIST(nvmlDeviceGetMPSComputeRunningProcesses_v2, Kind::mps_client, nvmlProcessInfo_v2_t)
+SIM_PROCESS_LIST(nvmlDeviceGetMPSComputeRunningProcesses_v3, Kind::mps_client, nvmlProcessInfo_v2_t)
 
 }  // namespace sim::nvml

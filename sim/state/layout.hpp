@@ -23,6 +23,7 @@ struct Device {
   uint64_t total_bytes;
   uint64_t reserved_bytes;
   uint64_t context_bytes;
+  uint64_t module_bytes;   // What a context grows by with each module that it loads.
   uint64_t outside_bytes;  // Outsiders, and use by no listed process.
   int32_t parent;          // The card of a MIG instance, else k_none.
   int32_t first_instance;
@@ -36,16 +37,20 @@ struct Device {
   ComputeMode compute_mode;
   int32_t display;
   int32_t unified;
+  int32_t persistent;
+  int32_t memory_node;  // The NUMA node that its own memory is, else k_none.
 
   uint64_t capacity_bytes() const { return total_bytes - reserved_bytes; }
 };
+
+enum class ProcessKind : int32_t { compute, graphics, mps_client };
 
 // A process that exists only in the machine file.
 struct Outsider {
   uint64_t bytes;
   int32_t device;
   int32_t pid;
-  int32_t graphics;
+  ProcessKind kind;
   int32_t padding;
 };
 
@@ -66,6 +71,7 @@ struct Machine {
 struct Faults {
   std::atomic<uint64_t> lost_cards;  // A bit per card.
   std::atomic<uint64_t> forbidden_cards;
+  std::atomic<uint64_t> stuck_cards;
   std::atomic<uint32_t> slow_ms;
   std::atomic<bool> driver_mismatch;
   std::atomic<bool> no_driver;
@@ -99,6 +105,7 @@ struct State {
     return parent == k_none ? device : parent;
   }
   bool is_lost(int device) const { return (faults.lost_cards >> card_of(device) & 1) != 0; }
+  bool is_stuck(int device) const { return (faults.stuck_cards >> card_of(device) & 1) != 0; }
   bool is_forbidden(int device) const {
     return (faults.forbidden_cards >> card_of(device) & 1) != 0;
   }

@@ -107,6 +107,15 @@ void sleep_ms(uint32_t milliseconds) {
   }
 }
 
+void log_line(const char* variable, const char* text) {
+  const char* path = std::getenv(variable);
+  const int file = path == nullptr ? -1 : open(path, O_WRONLY | O_APPEND | O_CREAT, 0666);
+  if (file >= 0) {
+    dprintf(file, "%s\n", text);
+    close(file);
+  }
+}
+
 int driver_major() {
   return std::atoi(state().machine.driver);
 }

@@ -17,6 +17,9 @@ State& state();
 // A new open file description of the attached state, or -1.
 int reopen_state();
 
+// Appends a line to the file that `variable` names, if it is set.
+void log_line(const char* variable, const char* text);
+
 void sleep_ms(uint32_t milliseconds);
 int driver_major();
 // The newest CUDA that the driver supports, as 1000 * major + 10 * minor.

@@ -127,9 +127,9 @@ def test_driver_functions_and_the_versions_that_introduced_them(run):
 
 
 def test_runtime_and_library_functions(run):
-    libraries = ["libcudart.so", "libcublas.so", "libcublasLt.so", "libcudnn.so"]
+    libraries = ["libcudart.so", "libcublas.so", "libcublasLt.so", "libcudnn.so", "libcusolver.so"]
     statements = [shape(name) for library in libraries for name in exports(f"runtime/{library}")]
     files = [*sources("runtime"), *sorted(SIM.glob("libraries/cu*.cpp"))]
     using = "using namespace sim::runtime; using namespace sim::libraries;"
-    headers = ["cuda_runtime_api.h", "cublasLt.h", "cudnn.h"]
+    headers = ["cuda_runtime_api.h", "cublasLt.h", "cudnn.h", "cusolverDn.h"]
     assert_same_shapes(run(files, [using, *statements], [SIM]), run(headers, statements, cuda_12()))
