@@ -17,6 +17,7 @@ add_library(gpuseat_core STATIC
   cli/completion.cpp
   cli/config.cpp
   cli/diagnose.cpp
+  cli/driver_watchdog.cpp
   cli/env.cpp
   cli/help.cpp
   cli/hold.cpp

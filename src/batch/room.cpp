@@ -20,12 +20,15 @@ Room::Room(const Claim& claim, const Options& options, const Interrupts& interru
     : m_outer(claim.seat),
       m_interrupts(interrupts),
       m_ledger(claim.publication->directory().path()) {
+  for (const Share& share : m_outer.shares) {
+    m_devices.push_back(device_of(share));
+  }
   const std::vector<Bytes> memory = is_slice() ? free_in_slice() : free_on_cards();
   if (std::ranges::count(memory, 0) > 0) {
     throw Error("the seat has no memory free; 'gpuseat status' shows what has taken it");
   }
   m_limits = options.limits_in(memory);
-  m_is_capped = is_slice() || m_limits != memory || device_of(m_outer.shares[0]).shares_host_memory;
+  m_is_capped = is_slice() || m_limits != memory || m_devices[0].shares_host_memory;
 }
 
 const Device& Room::device_of(const Share& share) {
@@ -33,7 +36,7 @@ const Device& Room::device_of(const Share& share) {
   if (!id) {
     throw Error("GPU {} has gone; run 'gpuseat doctor'", share.index);
   }
-  m_probe.learn(*id, fact::k_size | fact::k_memory_use);
+  m_probe.learn(*id, fact::k_compute_capability | fact::k_size | fact::k_memory_use);
   return m_probe.machine().devices[*id];
 }
 

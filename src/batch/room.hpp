@@ -13,6 +13,7 @@ public:
   Room(const Claim& claim, const Options& options, const Interrupts& interrupts);
 
   const std::vector<Bytes>& limits() const { return m_limits; }  // by card
+  const std::vector<Device>& devices() const { return m_devices; }
   bool is_slice() const { return m_outer.is_slice(); }
 
   // Once the last trial's memory is back, publishes `seat` for the next.
@@ -31,6 +32,7 @@ private:
   const Interrupts& m_interrupts;
   Probe m_probe;
   Ledger m_ledger;
+  std::vector<Device> m_devices;
   std::vector<Bytes> m_limits;
   bool m_is_capped = true;  // else the card itself is the limit, as it will be for the real job
   std::vector<Bytes> m_use_before;

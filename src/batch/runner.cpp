@@ -76,7 +76,7 @@ void Runner::execute(BatchSize size, const Seat& seat) const {
   environment.set_default("PYTHONUNBUFFERED", "1");
   // On a whole card the real job keeps its framework's own margins, so its trials must too.
   if (m_room.is_slice()) {
-    size_frameworks(environment, seat, m_support_directory);
+    size_frameworks(environment, seat, m_room.devices(), m_support_directory);
   }
   environment.apply();
 

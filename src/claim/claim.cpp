@@ -23,6 +23,15 @@ Duration processor_time() {
   return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
 }
 
+// Some libraries parse the mask as integers, and look those up in NVML. CUDA may number the cards
+// otherwise, which does no harm where the shim names them to the driver by UUID.
+bool can_give_indices(const Machine& machine, std::span<const DeviceId> devices, bool has_shim) {
+  return std::ranges::all_of(devices, [&](DeviceId id) {
+    return !machine.devices[id].mig_index &&
+           (has_shim || (cuda_numbers_as_nvml(machine, id) && !uses_mps()));
+  });
+}
+
 Claim planned_claim(const Survey& survey, const Request& request, Cap cap) {
   const Ticket& ticket = *survey.verdict().ticket;
   Claim claim{.devices = survey.verdict().devices};
@@ -36,8 +45,8 @@ Claim planned_claim(const Survey& survey, const Request& request, Cap cap) {
   claim.seat.ticket = ticket.id;
   claim.seat.cap = claim.seat.is_slice() ? cap : Cap::none;
   claim.seat.context_bytes = request.context_memory;
-  // Indices where they are safe, because some libraries parse the mask as integers.
-  claim.seat.mask_has_indices = cuda_numbers_as_nvml(survey.board().machine()) && !uses_mps();
+  claim.seat.mask_has_indices =
+      can_give_indices(survey.board().machine(), claim.devices, cap == Cap::hard);
   return claim;
 }
 

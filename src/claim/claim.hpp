@@ -21,7 +21,8 @@ struct Claim {
 };
 
 // Waits in line if need be, and takes a seat. Throws TimeoutError once the request's time is up.
-// `cap` is what will hold the job to its share, if the seat is a slice.
+// `cap` is what will hold the job to its share, if the seat is a slice. A hard one means that
+// the job will have the shim.
 Claim claim_seat(const Request& request, Cap cap, Probe& probe, Ledger& ledger,
                  const ClaimListener& listener);
 

@@ -106,6 +106,7 @@ void Survey::look(Ticket& own, const std::set<RecordId>& passed_over) {
       m_probe.learn(relevant, fact::k_size);
     }
     lay_out_board(relevant);
+    scale_percentages(own.demand);
     m_planned_board = m_board;
     m_verdicts = plan_queue(*m_planned_board, m_queue, own.id);
   } while (learn_what_matters(own.demand, relevant));
@@ -133,8 +134,9 @@ void Survey::lay_out_board(std::span<const DeviceId> relevant) {
     }
     m_probe.learn(id, fact::k_memory_use);
     const Device& device = machine.devices[id];
-    // Processes tell the seats' own use from outside use.
-    if (seats_only[id].seats > 0 && device.used > 0 && m_scope.parent == nullptr) {
+    // Processes tell the seats' own use from outside use, and a desktop from a job.
+    if ((seats_only[id].seats > 0 || asks_for_percentage()) && device.used > 0 &&
+        m_scope.parent == nullptr) {
       m_probe.learn(id, fact::k_processes);
       for (Seat& seat : m_contents.seats) {
         if (seat.holders.empty() && seat.share_of(device.uuid) != nullptr) {
@@ -144,6 +146,17 @@ void Survey::lay_out_board(std::span<const DeviceId> relevant) {
     }
   }
   m_board.emplace(machine, m_contents.seats, m_scope.parent);
+}
+
+bool Survey::asks_for_percentage() const {
+  return m_request.memory && m_request.memory->millionths != 0;
+}
+
+void Survey::scale_percentages(Demand& demand) const {
+  for (size_t i = 0; asks_for_percentage() && i < m_candidates.size(); ++i) {
+    Bytes& bytes = demand.candidates[i].bytes;
+    bytes = scale_to_residents(board()[m_candidates[i]], bytes);
+  }
 }
 
 bool Survey::learn_what_matters(const Demand& demand, std::span<const DeviceId> relevant) {

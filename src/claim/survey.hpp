@@ -42,6 +42,8 @@ public:
 private:
   void derive_demand(Ticket& own);
   void lay_out_board(std::span<const DeviceId> relevant);
+  bool asks_for_percentage() const;
+  void scale_percentages(Demand& demand) const;
   bool learn_what_matters(const Demand& demand, std::span<const DeviceId> relevant);
 
   const Request& m_request;

@@ -125,7 +125,7 @@ Json seating_fields(Seating& seating) {
     Json gpu = device_json(device);
     const Bytes slice = claim->seat.share_of(device.uuid)->bytes;
     gpu["memory"] = unless_empty(slice);
-    gpu["framework_memory"] = slice != 0 ? Json(framework_allowance(claim->seat, slice)) : Json();
+    gpu["framework_memory"] = slice != 0 ? Json(framework_allowance(claim->seat, device)) : Json();
     json["gpus"].push_back(std::move(gpu));
   }
   return json;

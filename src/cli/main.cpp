@@ -43,28 +43,23 @@ const Command& find_command(char** words, bool for_help) {
   throw Error("unknown command '{0}'; to start a program, write 'gpuseat run -- {0} ...'", first);
 }
 
-// With --json a failure is an object too, for callers that must tell one kind from another.
 int execute(const Command& command, int argc, char** argv) {
-  try {
-    Invocation invocation = parse_arguments(command, argc, argv);
-    if (invocation.help) {
-      print(command_help(command));
-      return 0;
-    }
-    if (command.has_settings()) {
-      load_settings(invocation.settings);
-      for (const std::string& warning : mistyped_variables()) {
-        say(warning);
-      }
-    }
-    return command.execute(invocation);
-  } catch (const Error& error) {
-    if ((command.takes & Command::k_json) != 0 &&
-        std::find(argv, argv + argc, std::string_view("--json")) != argv + argc) {
-      write_all(STDOUT_FILENO, error_json(error));
-    }
-    throw;
+  if ((command.takes & Command::k_json) != 0 &&
+      std::find(argv, argv + argc, std::string_view("--json")) != argv + argc) {
+    forward_failures([](const Error& error) { write_all(STDOUT_FILENO, error_json(error)); });
   }
+  Invocation invocation = parse_arguments(command, argc, argv);
+  if (invocation.help) {
+    print(command_help(command));
+    return 0;
+  }
+  if (command.has_settings()) {
+    load_settings(invocation.settings);
+    for (const std::string& warning : mistyped_variables()) {
+      say(warning);
+    }
+  }
+  return command.execute(invocation);
 }
 
 int dispatch(int argc, char** argv) {
@@ -98,11 +93,7 @@ int main(int argc, char** argv) {
   gpuseat::program_path();
   try {
     return dispatch(argc, argv);
-  } catch (const gpuseat::TimeoutError& error) {
-    say(error.what());
-    return k_exit_timeout;
   } catch (const std::exception& error) {
-    say(error.what());
-    return k_exit_error;
+    return report_failure(error);
   }
 }

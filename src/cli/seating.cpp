@@ -51,7 +51,11 @@ ClaimListener terminal_listener(const Request& request, char** command) {
 
 }  // namespace
 
-Seating::Seating(const Request& request, Mode mode, const Occupant& occupant) try
+Seating::Seating(const Request& request, Mode mode, const Occupant& occupant)
+    : Seating(request, mode, occupant, DriverWatchdog(request, DriverWatchdog::Task::claim)) {}
+
+Seating::Seating(const Request& request, Mode mode, const Occupant& occupant,
+                 const DriverWatchdog& /*while_claiming*/) try
     : JobSeat(request, mode, occupant, terminal_listener(request, occupant.command)) {
 } catch (const NoGpuError& error) {
   throw NoGpuError("{}{}", with_doctors_cause(error.what()), k_or_cpu_hint);

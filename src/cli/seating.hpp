@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cli/driver_watchdog.hpp"
 #include "seat/job_seat.hpp"
 
 namespace gpuseat::cli {
@@ -10,6 +11,10 @@ class Seating : public JobSeat {
 public:
   // Throws CannotExecute instead of waiting for a program that does not exist.
   Seating(const Request& request, Mode mode, const Occupant& occupant = {});
+
+private:
+  Seating(const Request& request, Mode mode, const Occupant& occupant,
+          const DriverWatchdog& while_claiming);
 };
 
 }  // namespace gpuseat::cli

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "cli/command.hpp"
+#include "cli/driver_watchdog.hpp"
 #include "cli/json.hpp"
 #include "cli/output.hpp"
 #include "cli/status_text.hpp"
@@ -55,6 +56,7 @@ std::string as_frame(std::string_view text, size_t rows) {
 
 int status_command(const Invocation& invocation) {
   const Request request = invocation.settings.request();
+  const DriverWatchdog watchdog(request, DriverWatchdog::Task::look);
   Probe probe;
   Ledger ledger(request.ledger_directory);
   for (;;) {

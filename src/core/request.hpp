@@ -51,7 +51,7 @@ struct Request {
   Bytes idle_memory = 0;
   Duration drain_limit{};
   Duration idle_after{};
-  Bytes context_memory = 0;
+  std::optional<Bytes> context_memory;  // measured unless it is set
   std::string ledger_directory;
 
   bool wants_tuning() const { return tune || xla || precision || deterministic; }

@@ -187,8 +187,11 @@ constexpr Setting k_settings[] = {
     {"idle_after", 0, "DURATION", "5m", lab,
      "How long a seat may do nothing before status marks it.",
      apply_duration<&Request::idle_after>},
-    {"context_memory", 0, "SIZE", "704M", lab, "What each CUDA context counts for in a seat.",
-     apply_size<&Request::context_memory>},
+    {"context_memory", 0, "SIZE", "", lab,
+     "Count each CUDA context in a seat as SIZE, instead of measuring it.",
+     [](Request& request, const SettingValue& value) {
+       request.context_memory = parse_absolute_size(value.text);
+     }},
     {"dir", 0, "PATH", "", lab, "The ledger's directory, in place of the shared default.",
      apply_dir},
 };

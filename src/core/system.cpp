@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <pwd.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -73,6 +74,11 @@ bool write_all(int descriptor, std::string_view text) {
     text.remove_prefix(std::max<ssize_t>(length, 0));
   }
   return true;
+}
+
+bool exceeds_file_size_limit(size_t size) {
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur;
 }
 
 void fill_closed_streams() {

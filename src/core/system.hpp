@@ -43,6 +43,9 @@ std::string read_link(const std::string& path);
 // False, with errno set, unless all of `text` was written.
 bool write_all(int descriptor, std::string_view text);
 
+// Whether a file of this size is past `ulimit -f`. Writing it would kill the process.
+bool exceeds_file_size_limit(size_t size);
+
 // Otherwise a ledger file could become standard error. They are closed again by exec.
 void fill_closed_streams();
 

@@ -15,6 +15,8 @@ using layout::Header;
 constexpr size_t k_id_digits = 16;
 // Processes of one job that can use CUDA at once. Their contexts alone would fill any card.
 constexpr uint32_t k_slots = 256;
+// For the shim of a release that cannot measure a context.
+constexpr Bytes k_unmeasured_context = 704 * k_mib;
 
 Header header_for(const Record& record, size_t entries) {
   return {.magic = layout::k_magic,
@@ -91,11 +93,12 @@ std::string encode(const Seat& seat) {
   header.progress.confirmed = seat.confirmed ? 1 : 0;
   header.flags = (seat.exclusive ? layout::k_exclusive : 0) |
                  (seat.mask_has_indices ? layout::k_mask_has_indices : 0) |
+                 (seat.context_bytes ? 0 : layout::k_measures_contexts) |
                  (seat.owner_uncounted ? layout::k_owner_uncounted : 0) |
                  (seat.cap == Cap::hard ? layout::k_hard_cap : 0) |
                  (seat.cap == Cap::framework ? layout::k_framework_cap : 0);
   header.count = header.entry_count;
-  header.context_bytes = seat.context_bytes;
+  header.context_bytes = seat.context_bytes.value_or(k_unmeasured_context);
   header.usage_offset = layout::record_size(header);
   header.slot_count = k_slots;
   // The zeros are written out: a hole could not be filled on a full disk, and would crash the job.
@@ -141,7 +144,9 @@ std::optional<Seat> decode_seat(std::string_view bytes, uid_t owner) {
   if ((header->flags & (layout::k_hard_cap | layout::k_framework_cap)) != 0) {
     seat.cap = (header->flags & layout::k_hard_cap) != 0 ? Cap::hard : Cap::framework;
   }
-  seat.context_bytes = header->context_bytes;
+  if ((header->flags & layout::k_measures_contexts) == 0) {
+    seat.context_bytes = header->context_bytes;
+  }
   seat.ticket = header->ticket;
   seat.confirmed = header->progress.confirmed != 0;
   return seat;

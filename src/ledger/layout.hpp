@@ -26,6 +26,7 @@ constexpr uint32_t k_mask_has_indices = 1 << 3;  // the job was given indices, n
 constexpr uint32_t k_hard_cap = 1 << 4;
 constexpr uint32_t k_framework_cap = 1 << 5;
 constexpr uint32_t k_owner_uncounted = 1 << 6;
+constexpr uint32_t k_measures_contexts = 1 << 7;  // `context_bytes` is only for an older shim
 
 // The only part that its owner rewrites, but for the pid of a sweep's seat.
 // Times are nanoseconds since boot.
@@ -89,6 +90,7 @@ struct UsageWords {
   static constexpr size_t k_standing_denials = 3;  // processes that have got nothing since theirs
   static constexpr size_t k_denied_bytes = 4;      // of the latest
   static constexpr size_t k_marks = 5;             // two words; see ledger/marks.hpp
+  static constexpr size_t k_largest_context = 7;   // that a process has measured
   constexpr size_t peak(size_t entry) const { return 8 + entry; }
   constexpr size_t last_active(size_t entry) const { return 8 + entries + entry; }
   constexpr size_t use(size_t slot, size_t entry) const { return 8 + (2 + slot) * entries + entry; }

@@ -1,7 +1,6 @@
 #include "ledger/ledger.hpp"
 
 #include <sys/random.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -48,12 +47,6 @@ std::string read_record(const File& file) {
   std::string bytes = read_start(k_usual_size);
   const size_t size = encoded_size(bytes);
   return size > bytes.size() ? read_start(size) : bytes;
-}
-
-// Writing past the limit would kill the process instead of failing.
-bool exceeds_file_size_limit(size_t size) {
-  rlimit limit{};
-  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur;
 }
 
 }  // namespace

@@ -6,6 +6,7 @@ namespace gpuseat {
 namespace {
 
 constexpr uint64_t k_whole_device = 1'000'000;
+constexpr Bytes k_largest_unlisted_reserve = 500 * k_mib;
 
 bool holds(const Seat& seat, pid_t pid) {
   return std::ranges::binary_search(seat.holders, pid);
@@ -57,9 +58,22 @@ void measure_outside(Card& card, const Device& device, std::span<const Seat* con
     for (const GpuProcess& process : strangers) {
       card.outside_work += process.draws ? 0 : process.memory.value_or(0);
     }
-  } else {
-    card.outside_work =
-        saturating_subtract(card.outside, desktop_use(device, card.outside, strangers, only_card));
+    return;
+  }
+  Bytes listed = 0;
+  Bytes idle = desktop_use(device, card.outside, strangers, only_card);
+  for (const GpuProcess& process : strangers) {
+    listed += process.memory.value_or(0);
+    if (process.serves_mps) {
+      idle += std::min(process.memory.value_or(0), k_mps_server_bytes);
+    }
+  }
+  card.outside_work = saturating_subtract(card.outside, idle);
+  // An idle card shows a little use by no process, and before driver 510 the driver's reserve too.
+  const Bytes unlisted = std::min(card.outside_work, saturating_subtract(card.outside, listed));
+  card.outside_resident = card.outside - card.outside_work;
+  if (unlisted <= k_largest_unlisted_reserve) {
+    card.outside_resident += unlisted;
   }
 }
 
@@ -120,6 +134,7 @@ Board Board::without_seats() const {
     card = {.capacity = card.capacity,
             .outside = card.outside,
             .outside_work = card.outside_work,
+            .outside_resident = card.outside_resident,
             .outside_context = card.outside_context};
   }
   return empty;
@@ -142,6 +157,18 @@ uint64_t Board::weight(const Share& share) const {
 size_t Board::devices_used_by(uid_t uid) const {
   return std::ranges::count_if(
       m_cards, [uid](const Card& card) { return std::ranges::count(card.users, uid) > 0; });
+}
+
+Bytes scale_to_residents(const Card& card, Bytes nominal) {
+  if (card.outside_resident == 0 || card.outside_resident >= card.capacity) {
+    return nominal;
+  }
+  const auto scaled =
+      std::max(k_mib, static_cast<Bytes>(__uint128_t{nominal} *
+                                         (card.capacity - card.outside_resident) / card.capacity));
+  // The desktop may have grown since the earlier seats were sized, and the last should still fit.
+  const Bytes lacking = saturating_subtract(scaled, card.free());
+  return lacking <= std::min(card.outside_resident, scaled / 10) ? scaled - lacking : scaled;
 }
 
 RecordId scope_of(const Record& record, std::span<const Seat> seats) {

@@ -17,6 +17,7 @@ struct Card {
 
   Bytes outside = 0;       // used by programs without a seat
   Bytes outside_work = 0;  // the part of that which makes a card busy: no desktop, no host memory
+  Bytes outside_resident = 0;  // the part that is no job, and so will not end: a desktop, a server
   bool outside_context = false;
 
   RecordId held_for = 0;  // the ticket that it is kept free for
@@ -50,6 +51,10 @@ private:
   std::vector<Card> m_cards;
   std::map<uid_t, uint64_t> m_holdings;
 };
+
+// A share that was given as a percentage, worked out from what the card has for jobs. `nominal` is
+// that percentage of its whole capacity.
+Bytes scale_to_residents(const Card& card, Bytes nominal);
 
 // The id of the live seat that `record` is nested in, else 0.
 RecordId scope_of(const Record& record, std::span<const Seat> seats);

@@ -58,7 +58,7 @@ std::vector<DeviceId> choose(const Board& board, const Demand& demand, uid_t uid
 bool outside_use_prevents(const Board& board, DeviceId id, const Demand& demand,
                           const Share& share) {
   const Card& card = board[id];
-  if (board.machine().devices[id].exclusive_process && card.outside_context) {
+  if (board.machine().devices[id].admits_one_process() && card.outside_context) {
     return true;
   }
   return demand.exclusive ? card.outside_work > 0 && card.outside_work >= demand.idle_memory
@@ -71,7 +71,7 @@ bool fits(const Board& board, DeviceId id, const Demand& demand, const Share& sh
   if (!device.usable() || card.held_for != 0 || card.taken_whole) {
     return false;
   }
-  if (card.seats > 0 && (demand.exclusive || device.exclusive_process)) {
+  if (card.seats > 0 && (demand.exclusive || device.admits_one_process())) {
     return false;
   }
   return card.seated + share.bytes <= card.capacity &&

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -70,7 +71,7 @@ struct Seat : Record {
   std::vector<Share> shares;
   bool exclusive = true;
   Cap cap = Cap::none;
-  Bytes context_bytes = 0;
+  std::optional<Bytes> context_bytes;  // what a CUDA context counts for, unless it is measured
   bool mask_has_indices = false;
   bool owner_uncounted = false;  // it was running already, so the shim sees only its children
   RecordId ticket = 0;           // the one that it was claimed with

@@ -8,11 +8,14 @@ namespace gpuseat {
 void prepare_frameworks(Environment& environment, const Request& request);
 void prepare_frameworks_for_cpu(Environment& environment);
 
-// What their allocators may take of a slice of `size` bytes, if they are to stay inside it.
-Bytes framework_allowance(const Seat& seat, Bytes size);
+// What a CUDA context in the seat will count for, as far as can be told before it is measured.
+Bytes expected_context(const Seat& seat, const Device& device);
+
+// What their allocators may take of a slice on `device`, if they are to stay inside it.
+Bytes framework_allowance(const Seat& seat, const Device& device);
 
 // Lets them use all of a slice, through the start-up hook in `support_directory`.
-void size_frameworks(Environment& environment, const Seat& seat,
+void size_frameworks(Environment& environment, const Seat& seat, std::span<const Device> devices,
                      const std::string& support_directory);
 
 }  // namespace gpuseat

@@ -66,7 +66,8 @@ bool copy_file(const SupportFile& file, const std::string& target) {
   const std::string source = installed_directory() + file.name;
   const auto size = static_cast<size_t>(file.status.st_size);
   const auto content = read_file(source, size + 1);
-  if (!why_unusable(source).empty() || !content || content->size() != size) {
+  if (!why_unusable(source).empty() || !content || content->size() != size ||
+      exceeds_file_size_limit(size)) {
     return false;
   }
   std::string draft = target + ".XXXXXX";

@@ -16,6 +16,9 @@ struct HostMemory {
 };
 std::optional<HostMemory> read_host_memory();
 
+// The files that the kernel caches on a NUMA node, and drops when the room is needed.
+std::optional<Bytes> read_file_cache(unsigned node);
+
 bool is_wsl();
 bool uses_mps();
 bool in_slurm_allocation();

@@ -17,6 +17,10 @@ std::string Device::why_unusable() const {
   return partitioned ? "it is in MIG mode, so only its instances can be used" : "";
 }
 
+bool Device::admits_one_process() const {
+  return exclusive_process && std::ranges::none_of(processes, &GpuProcess::serves_mps);
+}
+
 std::string Device::label() const {
   return mig_index ? fmt::format("{}:{}", index, *mig_index) : std::to_string(index);
 }

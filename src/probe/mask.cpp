@@ -85,9 +85,9 @@ std::vector<DeviceId> pci_numbering(const Machine& machine) {
   return cards;
 }
 
-bool cuda_numbers_as_nvml(const Machine& machine) {
-  return std::ranges::none_of(machine.devices, [](const Device& device) {
-    return device.partitioned || !device.fault.empty();
+bool cuda_numbers_as_nvml(const Machine& machine, DeviceId last) {
+  return std::ranges::none_of(machine.all(), [&](DeviceId id) {
+    return machine.devices[id].partitioned || (id <= last && !machine.devices[id].fault.empty());
   });
 }
 

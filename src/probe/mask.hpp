@@ -24,7 +24,8 @@ std::vector<DeviceId> in_unambiguous_order(const Machine& machine, std::vector<D
 // The cards that answer, in PCI order.
 std::vector<DeviceId> pci_numbering(const Machine& machine);
 
-// False when a card is lost, inaccessible or in MIG mode: CUDA then skips or reorders cards.
-bool cuda_numbers_as_nvml(const Machine& machine);
+// Whether CUDA gives the cards up to `last` their NVML indices. It skips a card that is lost or
+// inaccessible, and reorders them all once one is in MIG mode.
+bool cuda_numbers_as_nvml(const Machine& machine, DeviceId last);
 
 }  // namespace gpuseat

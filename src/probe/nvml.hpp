@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "probe/driver_wait.hpp"
 #include "probe/nvml_api.hpp"
 
 namespace gpuseat::nvml {
@@ -20,6 +21,7 @@ public:
       m_function = reinterpret_cast<Signature*>(dlsym(m_library, m_symbol));
       m_symbol = nullptr;
     }
+    const DriverWait wait;
     return m_function != nullptr ? m_function(args...) : k_function_not_found;
   }
 

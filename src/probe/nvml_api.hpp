@@ -61,38 +61,43 @@ struct PciInfo {
   char bus_id[32];
 };
 
-// X(member, symbol, parameters...). All return a Status.
-#define GPUSEAT_NVML_FUNCTIONS(X)                                                         \
-  X(init, nvmlInit_v2, void)                                                              \
-  X(shutdown, nvmlShutdown, void)                                                         \
-  X(driver_version, nvmlSystemGetDriverVersion, char*, unsigned)                          \
-  X(count, nvmlDeviceGetCount_v2, unsigned*)                                              \
-  X(handle, nvmlDeviceGetHandleByIndex_v2, unsigned, Handle*)                             \
-  X(uuid, nvmlDeviceGetUUID, Handle, char*, unsigned)                                     \
-  X(name, nvmlDeviceGetName, Handle, char*, unsigned)                                     \
-  X(compute_capability, nvmlDeviceGetCudaComputeCapability, Handle, int*, int*)           \
-  X(compute_mode, nvmlDeviceGetComputeMode, Handle, int*)                                 \
-  X(memory, nvmlDeviceGetMemoryInfo, Handle, Memory*)                                     \
-  X(memory_v2, nvmlDeviceGetMemoryInfo_v2, Handle, MemoryV2*)                             \
-  X(utilization, nvmlDeviceGetUtilizationRates, Handle, Utilization*)                     \
-  X(compute_v1, nvmlDeviceGetComputeRunningProcesses, Handle, unsigned*, ProcessV1*)      \
-  X(compute_v2, nvmlDeviceGetComputeRunningProcesses_v2, Handle, unsigned*, ProcessV2*)   \
-  X(compute_v3, nvmlDeviceGetComputeRunningProcesses_v3, Handle, unsigned*, ProcessV2*)   \
-  X(graphics_v1, nvmlDeviceGetGraphicsRunningProcesses, Handle, unsigned*, ProcessV1*)    \
-  X(graphics_v2, nvmlDeviceGetGraphicsRunningProcesses_v2, Handle, unsigned*, ProcessV2*) \
-  X(graphics_v3, nvmlDeviceGetGraphicsRunningProcesses_v3, Handle, unsigned*, ProcessV2*) \
-  X(display_active, nvmlDeviceGetDisplayActive, Handle, int*)                             \
-  X(driver_model, nvmlDeviceGetDriverModel, Handle, int*, int*)                           \
-  X(mig_mode, nvmlDeviceGetMigMode, Handle, unsigned*, unsigned*)                         \
-  X(mig_count, nvmlDeviceGetMaxMigDeviceCount, Handle, unsigned*)                         \
-  X(mig_handle, nvmlDeviceGetMigDeviceHandleByIndex, Handle, unsigned, Handle*)           \
-  X(gpu_instance, nvmlDeviceGetGpuInstanceId, Handle, unsigned*)                          \
-  X(compute_instance, nvmlDeviceGetComputeInstanceId, Handle, unsigned*)                  \
-  X(p2p_status, nvmlDeviceGetP2PStatus, Handle, Handle, int, int*)                        \
-  X(common_ancestor, nvmlDeviceGetTopologyCommonAncestor, Handle, Handle, int*)           \
-  X(cpu_affinity, nvmlDeviceGetCpuAffinity, Handle, unsigned, unsigned long*)             \
-  X(pci_info, nvmlDeviceGetPciInfo_v3, Handle, PciInfo*)                                  \
-  X(nvlink_state, nvmlDeviceGetNvLinkState, Handle, unsigned, int*)                       \
+// X(member, symbol, parameters...). All return a Status. The shim calls some of them by name.
+#define GPUSEAT_NVML_FUNCTIONS(X)                                                           \
+  X(init, nvmlInit_v2, void)                                                                \
+  X(shutdown, nvmlShutdown, void)                                                           \
+  X(driver_version, nvmlSystemGetDriverVersion, char*, unsigned)                            \
+  X(count, nvmlDeviceGetCount_v2, unsigned*)                                                \
+  X(handle, nvmlDeviceGetHandleByIndex_v2, unsigned, Handle*)                               \
+  X(handle_by_uuid, nvmlDeviceGetHandleByUUID, const char*, Handle*)                        \
+  X(handle_by_bus, nvmlDeviceGetHandleByPciBusId_v2, const char*, Handle*)                  \
+  X(uuid, nvmlDeviceGetUUID, Handle, char*, unsigned)                                       \
+  X(name, nvmlDeviceGetName, Handle, char*, unsigned)                                       \
+  X(compute_capability, nvmlDeviceGetCudaComputeCapability, Handle, int*, int*)             \
+  X(compute_mode, nvmlDeviceGetComputeMode, Handle, int*)                                   \
+  X(memory, nvmlDeviceGetMemoryInfo, Handle, Memory*)                                       \
+  X(memory_v2, nvmlDeviceGetMemoryInfo_v2, Handle, MemoryV2*)                               \
+  X(utilization, nvmlDeviceGetUtilizationRates, Handle, Utilization*)                       \
+  X(compute_v1, nvmlDeviceGetComputeRunningProcesses, Handle, unsigned*, ProcessV1*)        \
+  X(compute_v2, nvmlDeviceGetComputeRunningProcesses_v2, Handle, unsigned*, ProcessV2*)     \
+  X(compute_v3, nvmlDeviceGetComputeRunningProcesses_v3, Handle, unsigned*, ProcessV2*)     \
+  X(graphics_v1, nvmlDeviceGetGraphicsRunningProcesses, Handle, unsigned*, ProcessV1*)      \
+  X(graphics_v2, nvmlDeviceGetGraphicsRunningProcesses_v2, Handle, unsigned*, ProcessV2*)   \
+  X(graphics_v3, nvmlDeviceGetGraphicsRunningProcesses_v3, Handle, unsigned*, ProcessV2*)   \
+  X(mps_clients, nvmlDeviceGetMPSComputeRunningProcesses_v3, Handle, unsigned*, ProcessV2*) \
+  X(persistence_mode, nvmlDeviceGetPersistenceMode, Handle, int*)                           \
+  X(memory_node, nvmlDeviceGetNumaNodeId, Handle, unsigned*)                                \
+  X(display_active, nvmlDeviceGetDisplayActive, Handle, int*)                               \
+  X(driver_model, nvmlDeviceGetDriverModel, Handle, int*, int*)                             \
+  X(mig_mode, nvmlDeviceGetMigMode, Handle, unsigned*, unsigned*)                           \
+  X(mig_count, nvmlDeviceGetMaxMigDeviceCount, Handle, unsigned*)                           \
+  X(mig_handle, nvmlDeviceGetMigDeviceHandleByIndex, Handle, unsigned, Handle*)             \
+  X(gpu_instance, nvmlDeviceGetGpuInstanceId, Handle, unsigned*)                            \
+  X(compute_instance, nvmlDeviceGetComputeInstanceId, Handle, unsigned*)                    \
+  X(p2p_status, nvmlDeviceGetP2PStatus, Handle, Handle, int, int*)                          \
+  X(common_ancestor, nvmlDeviceGetTopologyCommonAncestor, Handle, Handle, int*)             \
+  X(cpu_affinity, nvmlDeviceGetCpuAffinity, Handle, unsigned, unsigned long*)               \
+  X(pci_info, nvmlDeviceGetPciInfo_v3, Handle, PciInfo*)                                    \
+  X(nvlink_state, nvmlDeviceGetNvLinkState, Handle, unsigned, int*)                         \
   X(nvlink_remote, nvmlDeviceGetNvLinkRemotePciInfo_v2, Handle, unsigned, PciInfo*)
 
 }  // namespace gpuseat::nvml

@@ -6,6 +6,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "probe/host.hpp"
+#include "probe/process_list.hpp"
 #include "probe/topology.hpp"
 
 namespace gpuseat {
@@ -19,28 +20,28 @@ template <typename Entry>
 nvml::Status add_processes(nvml::Function<nvml::Status(nvml::Handle, unsigned*, Entry*)>& list,
                            nvml::Handle handle, bool GpuProcess::*role,
                            std::vector<GpuProcess>& processes) {
-  constexpr unsigned k_slack = 32;  // processes may start between two calls
-  std::vector<Entry> entries;
-  unsigned count = 0;
-  nvml::Status status = nvml::k_insufficient_size;
-  for (int attempt = 0; attempt < 4 && status == nvml::k_insufficient_size; ++attempt) {
-    count += k_slack;
-    entries.resize(count);
-    status = list(handle, &count, entries.data());
+  return nvml::for_each_process<Entry>(
+      [&](unsigned* count, Entry* entries) { return list(handle, count, entries); },
+      [&](const nvml::ProcessV1& entry) {
+        const auto pid = static_cast<pid_t>(entry.pid);
+        auto process = std::ranges::find(processes, pid, &GpuProcess::pid);
+        if (process == processes.end()) {
+          process = processes.insert(process, {.pid = pid});
+        }
+        (*process).*role = true;
+        if (entry.used_memory != nvml::k_value_not_available) {
+          process->memory = std::max<Bytes>(process->memory.value_or(0), entry.used_memory);
+        }
+      });
+}
+
+// In a container its name cannot be read. There it is told by holding less than any job's context.
+bool is_mps_server(const GpuProcess& process) {
+  const auto command = process_command(process.pid);
+  if (command) {
+    return split(*command, ' ')[0].ends_with("nvidia-cuda-mps-server");
   }
-  entries.resize(status == k_success ? count : 0);
-  for (const Entry& entry : entries) {
-    const auto pid = static_cast<pid_t>(entry.pid);
-    auto process = std::ranges::find(processes, pid, &GpuProcess::pid);
-    if (process == processes.end()) {
-      process = processes.insert(process, {.pid = pid});
-    }
-    (*process).*role = true;
-    if (entry.used_memory != nvml::k_value_not_available) {
-      process->memory = std::max<Bytes>(process->memory.value_or(0), entry.used_memory);
-    }
-  }
-  return status;
+  return process.memory && *process.memory <= k_mps_server_bytes;
 }
 
 }  // namespace
@@ -144,8 +145,15 @@ bool Probe::learn(DeviceId id, Facts facts) {
       (facts & fact::k_utilisation) != 0 && answered(m_nvml.utilization(handle, &rates))) {
     device.utilisation = rates.gpu;
   }
+  if (int mode = 0;
+      (facts & fact::k_persistence) != 0 && answered(m_nvml.persistence_mode(card, &mode))) {
+    device.persistent = mode != 0;
+  }
   if ((facts & fact::k_processes) != 0) {
     read_processes(device, handle);
+  }
+  if ((facts & (fact::k_size | fact::k_memory_use)) != 0) {
+    leave_out_file_cache(id);
   }
   return true;
 }
@@ -182,12 +190,47 @@ nvml::Status Probe::read_memory(Device& device, nvml::Handle handle) {
   return status;
 }
 
+// On GH200 and GB200 the card's memory is a NUMA node, where the kernel caches files until a job
+// needs the room.
+void Probe::leave_out_file_cache(DeviceId id) {
+  constexpr Bytes k_too_little_to_ask = 16 * k_mib;
+  Device& device = m_machine.devices[id];
+  if (device.used <= k_too_little_to_ask || device.shares_host_memory || device.mig_index) {
+    return;
+  }
+  unsigned node = 0;
+  const nvml::Status status = m_nvml.memory_node(m_handles[id].card, &node);
+  if (status == nvml::k_function_not_found) {  // before driver 550
+    learn(id, fact::k_name);
+    if (device.name.find("GH200") == std::string::npos) {
+      return;
+    }
+  } else if (status != nvml::k_success) {
+    return;
+  }
+  learn(id, fact::k_processes);
+  Bytes listed = 0;
+  for (const GpuProcess& process : device.processes) {
+    listed += process.memory.value_or(0);
+  }
+  // Where the kernel's figure cannot be had, all that no process accounts for is taken for cache.
+  const auto cache = status == k_success ? read_file_cache(node) : std::nullopt;
+  device.used -= std::min(cache.value_or(device.used), saturating_subtract(device.used, listed));
+}
+
 void Probe::read_processes(Device& device, nvml::Handle handle) {
   const auto add_newest = [&](bool GpuProcess::*role, auto&... versions) {
     return (... || (add_processes(versions, handle, role, device.processes) !=
                     nvml::k_function_not_found));
   };
   add_newest(&GpuProcess::computes, m_nvml.compute_v3, m_nvml.compute_v2, m_nvml.compute_v1);
+  // A server that this process cannot reach keeps the card from it, as any other program does.
+  if (!device.processes.empty() && uses_mps()) {
+    for (GpuProcess& process : device.processes) {
+      process.serves_mps = is_mps_server(process);
+    }
+    add_newest(&GpuProcess::computes, m_nvml.mps_clients);
+  }
   add_newest(&GpuProcess::draws, m_nvml.graphics_v3, m_nvml.graphics_v2, m_nvml.graphics_v1);
 
   if (std::ranges::any_of(device.processes, [](const auto& p) { return p.draws && p.memory; })) {

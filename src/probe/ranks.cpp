@@ -95,9 +95,10 @@ LocalRank read_rank(const Launcher& launcher) {
   return rank;
 }
 
-// Scripts say so in these ways, without a count of local ranks.
-bool is_said_to_be_alone(const Launcher& launcher) {
-  return environment_text(launcher.index) == "-1" || environment_text(launcher.world_size) == "1";
+// One variable by itself is left over from a script or an image, and means nothing.
+bool is_one_of_several(const Launcher& launcher) {
+  return environment_text(launcher.index) != "-1" &&
+         parse_integer<unsigned>(environment_text(launcher.world_size)) > 1U;
 }
 
 }  // namespace
@@ -126,7 +127,7 @@ std::optional<LocalRank> local_rank() {
       }
       rank.spans_hosts |= only_rank && only_rank->spans_hosts;
       only_rank = std::move(rank);
-    } else if (has_count || (has_index && !is_said_to_be_alone(launcher))) {
+    } else if ((has_index || has_count) && is_one_of_several(launcher)) {
       half_set = &launcher;
     }
   }

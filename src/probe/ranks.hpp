@@ -18,7 +18,8 @@ struct LocalRank {
 };
 
 // That of the innermost launcher with several, if any; nothing for a lone command. Throws
-// RequestError if the launcher's variables are half set or malformed.
+// RequestError if the launcher's variables are malformed, or tell of several ranks but not which
+// this one is among those on its host.
 std::optional<LocalRank> local_rank();
 
 // The nearest ancestor that is not part of this rank, as a wrapper script or a subshell is.

@@ -47,6 +47,7 @@ bool write_cuda_uuids(int output) {
 std::optional<std::vector<DeviceId>> ask_cuda(const Machine& machine) {
   // Without persistence mode, starting CUDA takes seconds for each card.
   constexpr Duration k_time_limit = std::chrono::seconds(60);
+  const DriverWait wait;
   // A last byte marks success: the exit status is lost where SIGCHLD is ignored.
   const ChildResult answer = run_child(
       [] { return write_cuda_uuids(STDOUT_FILENO) && write_all(STDOUT_FILENO, "\n") ? 0 : 1; },
@@ -83,7 +84,7 @@ std::vector<DeviceId> resolve_mask(Probe& probe, std::string_view mask) {
   }
   const bool fastest_first =
       environment_text("CUDA_DEVICE_ORDER") != "PCI_BUS_ID" && has_mixed_cards(probe, cards);
-  if (fastest_first || !cuda_numbers_as_nvml(machine) || uses_mps()) {
+  if (fastest_first || !cuda_numbers_as_nvml(machine, machine.devices.size() - 1) || uses_mps()) {
     if (auto answer = ask_cuda(machine)) {
       return *answer;
     }

@@ -83,9 +83,8 @@ void JobSeat::take_seat(const Request& request, const Occupant& occupant,
                         const ClaimListener& listener) {
   char* const* command = occupant.command;
   const Preload preload = preload_for(occupant);
-  const bool may_be_slice = request.memory || environment_value(layout::k_seat_variable);
   std::string uncapped = preload.problem;
-  if (uncapped.empty() && may_be_slice && command != nullptr) {
+  if (uncapped.empty() && command != nullptr) {
     uncapped = why_preload_misses(command);
   }
   const Cap cap = occupant.limits_its_frameworks           ? Cap::framework
@@ -102,9 +101,10 @@ void JobSeat::take_seat(const Request& request, const Occupant& occupant,
 
   m_environment = gpu_environment(request, m_probe->machine(), *m_claim);
   add_seat(m_environment, request, *m_claim);
+  const std::vector<Device> sliced = seat.is_slice() ? describe_devices() : std::vector<Device>{};
   if (preload.problem.empty()) {
     add_preload(m_environment, preload);
-    size_frameworks(m_environment, seat, preload.directory);
+    size_frameworks(m_environment, seat, sliced, preload.directory);
   }
   prepare_ranks({.request = request,
                  .claim = *m_claim,
@@ -121,10 +121,11 @@ void JobSeat::take_seat(const Request& request, const Occupant& occupant,
   }
   if (!uncapped.empty()) {
     listener.notice(std::string(k_uncapped_notice) + uncapped);
-  } else if (seat.shares[0].bytes <= seat.context_bytes) {
-    listener.notice(
-        fmt::format("CUDA cannot start in {}, as a context counts for {}; ask for more --memory",
-                    format_size(seat.shares[0].bytes), format_size(seat.context_bytes)));
+  } else if (const Bytes context = expected_context(seat, sliced[0]);
+             seat.shares[0].bytes < context) {
+    listener.notice(fmt::format(
+        "CUDA cannot start in {}, as a context on this card counts for {}; ask for more --memory",
+        format_size(seat.shares[0].bytes), format_size(context)));
   }
 }
 

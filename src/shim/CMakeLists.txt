@@ -16,9 +16,11 @@ add_library(gpuseat_shim MODULE
   lookup_hooks.cpp
   memory_hooks.cpp
   meter.cpp
+  overhead.cpp
   physical_memory.cpp
   pools.cpp
   portable_libc.cpp
+  process_memory.cpp
   rank_mask.cpp
   seat_account.cpp
   seat_hold.cpp

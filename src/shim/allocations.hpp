@@ -5,12 +5,12 @@
 
 namespace gpuseat::shim {
 
-struct PoolState;
+class PoolCount;
 
 struct Allocation {
-  Bytes bytes;      // what it counts for; 0 in a pool, which is counted as a whole
+  Bytes bytes;      // what it counts for; or what it takes of its pool, which is counted as a whole
   Context context;  // it ends with this; null in a pool
-  PoolState* pool;
+  PoolCount* pool;
   Ordinal device;
 };
 

@@ -47,11 +47,31 @@ Books* books() {
   return open != nullptr ? open : open_books();
 }
 
+void Books::record_activity(Ordinal device) {
+  if (meter.record_activity(device)) {
+    overhead.measure_growth_if_old(device);
+  }
+}
+
+bool Books::try_add(Ordinal device, Bytes bytes) {
+  if (!meter.try_add(device, bytes)) {
+    return false;
+  }
+  if (!overhead.is_due(device)) {
+    return true;
+  }
+  // Counted before they are on the card, the bytes would hide as much growth.
+  meter.add(device, -static_cast<int64_t>(bytes));
+  overhead.measure_growth(device, Overhead::Direction::up, bytes);
+  return meter.try_add(device, bytes);
+}
+
 Reservation Books::reserve(Ordinal device, Bytes bytes) {
-  meter.record_activity(device);
-  bool granted = bytes == 0 || meter.try_add(device, bytes);
+  record_activity(device);
+  bool granted = bytes == 0 || try_add(device, bytes);
   if (!granted) {
     recount(device);
+    overhead.measure_growth(device, Overhead::Direction::up_or_down, bytes);
     granted = meter.try_add(device, bytes);
   }
   if (!granted) {
@@ -69,11 +89,17 @@ void Books::recount(Ordinal trimmed) {
 void Books::finish_release(Allocations& from, uint64_t address, const Allocations::Taken& taken,
                            bool freed) {
   const Allocation& allocation = taken.allocation;
+  if (allocation.pool != nullptr) {
+    if (freed) {
+      allocation.pool->end_allocation(allocation.bytes, meter);
+    } else {
+      allocation.pool->record_free(-static_cast<int64_t>(allocation.bytes));
+      from.add(address, allocation, false);
+    }
+    return;
+  }
   const Bytes restored = freed ? 0 : from.add(address, allocation, taken.shares_page);
   meter.add(allocation.device, static_cast<int64_t>(restored - taken.freed));
-  if (freed && allocation.pool != nullptr) {
-    Pools::drop_reference(*allocation.pool, meter);
-  }
 }
 
 }  // namespace gpuseat::shim

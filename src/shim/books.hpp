@@ -10,7 +10,13 @@ namespace gpuseat::shim {
 
 // All that this process holds on its GPUs.
 struct Books {
-  explicit Books(const HeldSeats& seats) : meter(seats) {}
+  explicit Books(const HeldSeats& seats) : meter(seats), overhead(meter) {}
+
+  CurrentContext current_context() { return contexts.current(meter, overhead); }
+  void record_activity(Ordinal device);
+
+  // Counts the bytes if they fit as things stand.
+  bool try_add(Ordinal device, Bytes bytes);
 
   // Comes before the driver is asked. Near the cap it first takes back what pools and graphs only
   // keep as a cache, as the driver does on a full card, and reports the refusal if that is no help.
@@ -22,6 +28,9 @@ struct Books {
   template <typename Free>
   Status release(Allocations& from, uint64_t address, Free free) {
     const Allocations::Taken taken = from.take(address);
+    if (taken.allocation.pool != nullptr) {
+      taken.allocation.pool->record_free(static_cast<int64_t>(taken.allocation.bytes));
+    }
     const Status status = free();
     if (taken.found) {
       finish_release(from, address, taken, status == k_success);
@@ -41,6 +50,7 @@ struct Books {
   }
 
   Meter meter;
+  Overhead overhead;
   Contexts contexts;
   Allocations memory;
   Allocations arrays;

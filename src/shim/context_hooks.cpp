@@ -7,17 +7,18 @@ namespace gpuseat::shim {
 namespace {
 
 Books* books_for(Ordinal device) {
-  return device >= 0 && device < k_most_devices ? books() : nullptr;
+  return is_countable(device) ? books() : nullptr;
 }
 
 template <typename Start>
 Status count_context(Books& open, const Context* handle, Ordinal device, bool primary,
                      Start start) {
-  const Bytes bytes = open.meter.context_bytes();
-  Reservation reservation = open.reserve(device, bytes);
+  const Overhead::Reading before = open.overhead.read(device);
+  Reservation reservation = open.reserve(device, open.overhead.expected_context(device));
   const Status status = reservation.spend(start);
   if (status == k_success) {
-    open.contexts.add(*handle, device, primary);
+    const Bytes bytes = open.overhead.measure_context(device, before, reservation.bytes());
+    open.contexts.add(*handle, device, primary, bytes);
     reservation.settle(static_cast<int64_t>(bytes));
   }
   return status;
@@ -30,10 +31,11 @@ Status create_context(const Context* handle, Ordinal device, Create create) {
 }
 
 void release_context(Books& open, Context handle) {
-  open.meter.add(open.contexts.remove(handle), -static_cast<int64_t>(open.meter.context_bytes()));
+  const Ordinal device = open.contexts.remove(handle, open.meter);
   open.memory.release_context(handle, open.meter);
   open.arrays.release_context(handle, open.meter);
   open.recount();
+  open.overhead.measure_growth(device, Overhead::Direction::up_or_down);
 }
 
 template <typename Destroy>
@@ -62,6 +64,15 @@ Status end_primary(Ordinal device, End end) {
     release_context(*open, handle);
   }
   return status;
+}
+
+// The memory that a limit with this value takes, where the call tells.
+Bytes bytes_for_limit(Ordinal device, int limit, size_t value) {
+  if (limit == k_limit_stack) {
+    return product(value, product(attribute_of(device, k_attribute_multiprocessors),
+                                  attribute_of(device, k_attribute_threads_per_multiprocessor)));
+  }
+  return limit == k_limit_heap || limit == k_limit_printf_buffer ? product(value, 1) : 0;
 }
 
 }  // namespace
@@ -128,6 +139,25 @@ Status cuCtxDetach(Context handle) {
   return status;
 }
 
+// The heap is taken only at a later launch, where a refusal would come too late.
+Status cuCtxSetLimit(int limit, size_t value) {
+  const auto set = [&] { return driver::cuCtxSetLimit(limit, value); };
+  Books* open = books();
+  size_t old_value = 0;
+  if (open == nullptr || driver::cuCtxGetLimit(&old_value, limit) != k_success) {
+    return set();
+  }
+  const CurrentContext context = open->current_context();
+  const auto change = static_cast<int64_t>(bytes_for_limit(context.device, limit, value) -
+                                           bytes_for_limit(context.device, limit, old_value));
+  Reservation reservation = open->reserve(context.device, std::max<int64_t>(change, 0));
+  const Status status = reservation.spend(set);
+  if (status == k_success) {
+    reservation.settle(open->contexts.resize(context.handle, change));
+  }
+  return status;
+}
+
 Status cuCtxDestroy(Context handle) {
   return destroy_context(handle, driver::cuCtxDestroy);
 }
@@ -152,9 +182,10 @@ Status cuMemGetInfo_v2(size_t* free, size_t* total) {
   if (open == nullptr) {
     return status;
   }
-  const Ordinal device = open->contexts.current(open->meter).device;
+  const Ordinal device = open->current_context().device;
   if (const Bytes cap = open->meter.cap(device); cap != 0) {
     open->recount();
+    open->overhead.measure_growth(device, Overhead::Direction::up_or_down);
     if (free != nullptr) {
       *free = std::min<Bytes>(*free, open->meter.room(device));
     }

@@ -1,5 +1,7 @@
 #include "shim/contexts.hpp"
 
+#include <algorithm>
+
 namespace gpuseat::shim {
 namespace {
 
@@ -14,20 +16,35 @@ __thread Remembered t_remembered __attribute__((tls_model("initial-exec")));
 
 }  // namespace
 
-void Contexts::add(Context handle, Ordinal device, bool primary) {
+void Contexts::add(Context handle, Ordinal device, bool primary, Bytes bytes) {
   const Lock lock(m_mutex);
   if (Known* known = m_known.add(key_of(handle))) {
-    *known = {device, primary, 1};
+    *known = {device, primary, 1, bytes, 0};
   }
 }
 
-Ordinal Contexts::remove(Context handle) {
+Ordinal Contexts::remove(Context handle, Meter& meter) {
   const Lock lock(m_mutex);
-  const Known* known = m_known.find(key_of(handle));
-  const Ordinal device = known != nullptr ? known->device : k_no_device;
-  m_known.erase(key_of(handle));
   __atomic_fetch_add(&g_era, 1, __ATOMIC_RELEASE);
+  const Known* known = m_known.find(key_of(handle));
+  if (known == nullptr) {
+    return k_no_device;
+  }
+  const Ordinal device = known->device;
+  meter.add(device, -static_cast<int64_t>(known->bytes + known->limit_bytes));
+  m_known.erase(key_of(handle));
   return device;
+}
+
+int64_t Contexts::resize(Context handle, int64_t change) {
+  const Lock lock(m_mutex);
+  Known* known = m_known.find(key_of(handle));
+  if (known == nullptr) {
+    return 0;
+  }
+  change = std::max(change, -static_cast<int64_t>(known->limit_bytes));
+  known->limit_bytes += change;
+  return change;
 }
 
 bool Contexts::change_users(Context handle, int change) {
@@ -51,7 +68,7 @@ Ordinal Contexts::device_of(Context handle) {
   return known != nullptr ? known->device : k_no_device;
 }
 
-CurrentContext Contexts::current(Meter& meter) {
+CurrentContext Contexts::current(Meter& meter, Overhead& overhead) {
   CurrentContext context{nullptr, k_no_device};
   const uint64_t era = __atomic_load_n(&g_era, __ATOMIC_ACQUIRE);
   if (driver::cuCtxGetCurrent(&context.handle) != k_success || context.handle == nullptr) {
@@ -64,7 +81,10 @@ CurrentContext Contexts::current(Meter& meter) {
     return {nullptr, k_no_device};
   }
   // The runtime also starts the primary context by private means, for instance after a reset.
-  const Lock lock(primary_mutex(context.device));
+  const TryLock lock(primary_mutex(context.device));
+  if (!lock) {
+    return context;  // another thread is starting or ending it, and counts it
+  }
   unsigned flags = 0;
   int active = 0;
   if (device_of(context.handle) == k_no_device && primary(context.device) == nullptr) {
@@ -72,8 +92,9 @@ CurrentContext Contexts::current(Meter& meter) {
         active == 0) {
       return context;
     }
-    add(context.handle, context.device, true);
-    meter.add(context.device, static_cast<int64_t>(meter.context_bytes()));
+    const Bytes bytes = overhead.measure_context(context.device, {.by_driver = 0}, 0);
+    add(context.handle, context.device, true, bytes);
+    meter.add(context.device, static_cast<int64_t>(bytes));
     meter.record_peak(context.device);
   }
   t_remembered = {context, era};

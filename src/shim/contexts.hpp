@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shim/meter.hpp"
+#include "shim/overhead.hpp"
 #include "shim/table.hpp"
 
 namespace gpuseat::shim {
@@ -10,16 +10,20 @@ struct CurrentContext {
   Ordinal device;  // k_no_device if the thread has no context
 };
 
-// The process's contexts. The driver does not say what one costs, so each counts as an estimate.
+// The process's contexts, and what each counts for.
 class Contexts {
 public:
-  // Held while a device's primary context is started or ended.
+  // Held while a device's primary context is started or ended. Only a thread that wants the same
+  // ever waits for it, and the driver would make that one wait too.
   Mutex& primary_mutex(Ordinal device) { return m_primary_mutexes[device]; }
 
-  void add(Context handle, Ordinal device, bool primary);
+  void add(Context handle, Ordinal device, bool primary, Bytes bytes);
 
-  // The device that it was on; k_no_device if it was not counted.
-  Ordinal remove(Context handle);
+  // Stops counting it, and returns the device that it was on; k_no_device if it was not counted.
+  Ordinal remove(Context handle, Meter& meter);
+
+  // For a raised or lowered limit. Returns the change that counts: it never goes below its start.
+  int64_t resize(Context handle, int64_t change);
 
   // The deprecated use count, by which PyCUDA ends its contexts. True if no user is left.
   bool change_users(Context handle, int change);
@@ -28,13 +32,15 @@ public:
   Ordinal device_of(Context handle);
 
   // Also starts to count a context that came about without the shim's seeing it.
-  CurrentContext current(Meter& meter);
+  CurrentContext current(Meter& meter, Overhead& overhead);
 
 private:
   struct Known {
     Ordinal device;
     bool primary;
     int users;
+    Bytes bytes;
+    Bytes limit_bytes;  // on top of those
   };
 
   Mutex m_mutex;

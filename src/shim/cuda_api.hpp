@@ -13,6 +13,7 @@ namespace gpuseat::cuda {
 using Status = int;
 constexpr Status k_success = 0;
 constexpr Status k_out_of_memory = 2;
+constexpr Status k_no_gpu = 100;
 constexpr Status k_invalid_device = 101;
 constexpr Status k_not_found = 500;
 
@@ -35,6 +36,13 @@ constexpr uintptr_t k_per_thread_stream = 2;
 constexpr uint64_t k_lookup_per_thread_stream = 2;
 constexpr int k_location_device = 1;
 constexpr int k_location_device_domain = 6;
+constexpr int k_attribute_multiprocessors = 16;
+constexpr int k_attribute_threads_per_multiprocessor = 39;
+constexpr int k_attribute_major = 75;
+constexpr int k_attribute_minor = 76;
+constexpr int k_limit_stack = 0;
+constexpr int k_limit_printf_buffer = 1;
+constexpr int k_limit_heap = 2;
 constexpr int k_pool_reserved_now = 5;
 constexpr int k_graph_reserved_now = 2;
 constexpr int k_allocation_node = 10;
@@ -113,6 +121,7 @@ constexpr int k_newest_known_version = 13050;
   X(cuCtxCreate_v4, cuCtxCreate, 12050, Context*, Opaque*, unsigned, Ordinal)                      \
   X(cuCtxAttach, cuCtxAttach, 2000, Context*, unsigned)                                            \
   X(cuCtxDetach, cuCtxDetach, 2000, Context)                                                       \
+  X(cuCtxSetLimit, cuCtxSetLimit, 3010, int, size_t)                                               \
   X(cuCtxDestroy, cuCtxDestroy, 2000, Context)                                                     \
   X(cuCtxDestroy_v2, cuCtxDestroy, 4000, Context)                                                  \
                                                                                                    \
@@ -170,11 +179,14 @@ constexpr int k_newest_known_version = 13050;
 // X(symbol, parameters...): those that the shim only calls.
 #define GPUSEAT_CUDA_CALLED(X)                                                         \
   X(cuDeviceGetCount, int*)                                                            \
+  X(cuDeviceGetAttribute, int*, int, Ordinal)                                          \
+  X(cuDeviceGetPCIBusId, char*, int, Ordinal)                                          \
   X(cuDeviceGetUuid, RawUuid*, Ordinal)                                                \
   X(cuDeviceGetUuid_v2, RawUuid*, Ordinal)                                             \
   X(cuDevicePrimaryCtxGetState, Ordinal, unsigned*, int*)                              \
   X(cuCtxGetCurrent, Context*)                                                         \
   X(cuCtxGetDevice, Ordinal*)                                                          \
+  X(cuCtxGetLimit, size_t*, int)                                                       \
   X(cuStreamGetCtx, Stream, Context*)                                                  \
   X(cuStreamGetCaptureInfo_v2, Stream, int*, uint64_t*, Graph*, const Node**, size_t*) \
   X(cuThreadExchangeStreamCaptureMode, int*)                                           \

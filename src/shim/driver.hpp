@@ -52,6 +52,22 @@ GPUSEAT_CUDA_CALLED(GPUSEAT_DECLARE_CALL)
 GPUSEAT_CUDA_WRAPPED(GPUSEAT_DECLARE_WRAPPED_CALL)
 }  // namespace driver
 
+// 0 if the driver does not say.
+inline int attribute_of(Ordinal device, int attribute) {
+  int value = 0;
+  driver::cuDeviceGetAttribute(&value, attribute, device);
+  return value;
+}
+
+// All zero if the driver does not say. Only the second version tells MIG instances apart.
+inline RawUuid uuid_of(Ordinal device) {
+  RawUuid uuid{};
+  if (driver::cuDeviceGetUuid_v2(&uuid, device) != k_success) {
+    driver::cuDeviceGetUuid(&uuid, device);
+  }
+  return uuid;
+}
+
 // The wrappers. A definition that disagrees with the list does not compile.
 #define GPUSEAT_DECLARE_WRAPPER(symbol, name, since, ...) GPUSEAT_EXPORT Status symbol(__VA_ARGS__);
 GPUSEAT_CUDA_WRAPPED(GPUSEAT_DECLARE_WRAPPER)

@@ -6,10 +6,6 @@
 namespace gpuseat::shim {
 namespace {
 
-bool is_countable(Ordinal device) {
-  return device >= 0 && device < k_most_devices;
-}
-
 Bytes footprint_after(Bytes now, Bytes most, Bytes added) {
   return std::max(most, round_up(now + round_up(added, k_page_bytes), k_chunk_bytes));
 }
@@ -140,12 +136,12 @@ void Graphs::recount(Meter& meter, Ordinal trimmed) {
     return;
   }
   const CaptureExemption exemption;
+  if (is_countable(trimmed)) {
+    driver::cuDeviceGraphMemTrim(trimmed);  // it can wait, so no lock is held
+  }
   const Lock lock(m_mutex);
   for (Ordinal device = 0; device < k_most_devices; ++device) {
     if (m_devices[device].counted != 0) {
-      if (device == trimmed) {
-        driver::cuDeviceGraphMemTrim(device);
-      }
       meter.add(device, measure(device));
     }
   }

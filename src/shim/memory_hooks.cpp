@@ -15,7 +15,7 @@ Status count_memory(const Address* address, const Bytes& bytes, Allocate allocat
   if (open == nullptr) {
     return allocate();
   }
-  const CurrentContext context = open->contexts.current(open->meter);
+  const CurrentContext context = open->current_context();
   Reservation reservation = open->reserve(context.device, round_up(bytes, k_page_bytes));
   const Status status = reservation.spend(allocate);
   if (status == k_success && bytes != 0) {
@@ -70,7 +70,7 @@ Status count_array(const Array* array, const ArrayShape3d* shape, unsigned level
   if (open == nullptr || shape == nullptr) {
     return create();
   }
-  const CurrentContext context = open->contexts.current(open->meter);
+  const CurrentContext context = open->current_context();
   const Allocation allocation{array_bytes(*shape, levels), context.handle, nullptr, context.device};
   Reservation reservation = open->reserve(context.device, allocation.bytes);
   const Status status = reservation.spend(create);
@@ -170,7 +170,7 @@ Status cuMemRetainAllocationHandle(PhysicalHandle* handle, void* address) {
 
 Status cuMemMap(Address address, size_t size, size_t offset, PhysicalHandle handle, Flags64 flags) {
   Books* open = books();
-  return open != nullptr ? open->physical.map(address, size, offset, handle, flags)
+  return open != nullptr ? open->physical.map(address, size, offset, handle, flags, open->meter)
                          : driver::cuMemMap(address, size, offset, handle, flags);
 }
 

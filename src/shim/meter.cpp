@@ -28,9 +28,8 @@ Meter::Meter(const HeldSeats& seats) : m_count(seats.count) {
 
 // Threads that get here together store the same values.
 bool Meter::identify(Ordinal device) {
-  RawUuid uuid{};
-  if (driver::cuDeviceGetUuid_v2(&uuid, device) != k_success &&
-      driver::cuDeviceGetUuid(&uuid, device) != k_success) {
+  const RawUuid uuid = uuid_of(device);
+  if (uuid == RawUuid{}) {
     return false;
   }
   for (int i = 0; i < m_count; ++i) {
@@ -43,7 +42,7 @@ bool Meter::identify(Ordinal device) {
 
 template <typename Visit>
 void Meter::for_each_account(Ordinal device, Visit visit) {
-  if (device < 0 || device >= k_most_devices ||
+  if (!is_countable(device) ||
       !(__atomic_load_n(&m_devices[device].known, __ATOMIC_ACQUIRE) || identify(device))) {
     return;
   }
@@ -53,6 +52,16 @@ void Meter::for_each_account(Ordinal device, Visit visit) {
       visit(m_accounts[i], entry);
     }
   }
+}
+
+const char* Meter::uuid(Ordinal device) {
+  const char* found = nullptr;
+  for_each_account(device, [&](SeatAccount& account, int entry) {
+    if (&account == m_accounts) {
+      found = layout::entry_of(account.header(), entry).uuid;
+    }
+  });
+  return found;
 }
 
 bool Meter::try_add(Ordinal device, Bytes bytes) {
@@ -80,15 +89,16 @@ void Meter::record_peak(Ordinal device) {
   for_each_account(device, [](SeatAccount& account, int entry) { account.record_peak(entry); });
 }
 
-void Meter::record_activity(Ordinal device) {
+bool Meter::record_activity(Ordinal device) {
   // time() is the cheapest clock, and once a second is often enough.
   const time_t second = time(nullptr);
-  if (device < 0 || device >= k_most_devices ||
+  if (!is_countable(device) ||
       __atomic_load_n(&m_devices[device].last_active, __ATOMIC_RELAXED) == second) {
-    return;
+    return false;
   }
   __atomic_store_n(&m_devices[device].last_active, second, __ATOMIC_RELAXED);
   for_each_account(device, [](SeatAccount& account, int entry) { account.record_activity(entry); });
+  return true;
 }
 
 void Meter::report_refusal(Ordinal device, Bytes bytes) {

@@ -11,6 +11,10 @@ namespace gpuseat::shim {
 constexpr Ordinal k_most_devices = 64;
 constexpr Ordinal k_no_device = -1;
 
+constexpr bool is_countable(Ordinal device) {
+  return device >= 0 && device < k_most_devices;
+}
+
 // The driver's units: plain memory comes in pages, that of pools and graphs in chunks.
 constexpr Bytes k_page_bytes = 2 << 20;
 constexpr Bytes k_chunk_bytes = 32 << 20;
@@ -38,12 +42,20 @@ class Meter {
 public:
   explicit Meter(const HeldSeats& seats);
 
-  Bytes context_bytes() const { return m_accounts[0].header().context_bytes; }
+  SeatAccount& innermost_seat() { return m_accounts[0]; }
+
+  // As NVML writes it; null for a device that is not the seat's.
+  const char* uuid(Ordinal device);
+
+  // This process's part of the count, for a device that has a uuid().
+  Bytes own_use(Ordinal device) const {
+    return m_accounts[0].own_use(__atomic_load_n(&m_devices[device].entries[0], __ATOMIC_RELAXED));
+  }
 
   bool try_add(Ordinal device, Bytes bytes);
   void add(Ordinal device, int64_t change);  // whatever the cap says
   void record_peak(Ordinal device);
-  void record_activity(Ordinal device);
+  bool record_activity(Ordinal device);  // true once a second at most
   void report_refusal(Ordinal device, Bytes bytes);
 
   // A denial, by a cap or by the card, stands until this process is next granted memory.
@@ -101,6 +113,8 @@ public:
     }
     return status;
   }
+
+  Bytes bytes() const { return m_bytes; }
 
   // Replaces it by what the allocation really changed.
   void settle(int64_t change) {

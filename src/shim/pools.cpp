@@ -1,97 +1,181 @@
 #include "shim/pools.hpp"
 
+#include <sched.h>
+
+#include <algorithm>
+#include <bit>
+#include <new>
 #include <utility>
 
 namespace gpuseat::shim {
 
-PoolState* Pools::add(Pool handle, Ordinal device) {
-  const Lock lock(m_mutex);
-  PoolState** pool = m_pools.add(key_of(handle));
-  if (pool != nullptr && *pool == nullptr) {
-    *pool = static_cast<PoolState*>(std::malloc(sizeof(PoolState)));
-    if (*pool == nullptr) {
-      m_pools.erase(key_of(handle));
-      return nullptr;
-    }
-    **pool = {handle, device, 0, 1};
-    __atomic_store_n(&m_in_use, true, __ATOMIC_RELAXED);
+// Rounded up as the driver might, so that many small allocations do not pass for one large one.
+Bytes PoolCount::start_allocation(Bytes bytes) {
+  const Bytes taken = bytes < k_page_bytes ? std::bit_ceil(bytes) : round_up(bytes, k_page_bytes);
+  __atomic_add_fetch(&m_allocated, taken, __ATOMIC_SEQ_CST);
+  if (__atomic_load_n(&m_being_reused, __ATOMIC_SEQ_CST)) {
+    const Lock until_that_is_done(m_mutex);
   }
-  return pool != nullptr ? *pool : nullptr;
+  return taken;
 }
 
-PoolState* Pools::find(Pool handle) {
-  PoolState* usual = __atomic_load_n(&m_first_default, __ATOMIC_ACQUIRE);
-  if (usual != nullptr && usual->handle == handle) {
-    return usual;
+void PoolCount::end_allocation(Bytes taken, Meter& meter) {
+  if (__atomic_sub_fetch(&m_allocated, taken, __ATOMIC_SEQ_CST) == 0 &&
+      __atomic_load_n(&m_destroyed, __ATOMIC_SEQ_CST)) {
+    retire_if_finished(meter);
   }
+}
+
+void PoolCount::retire_if_finished(Meter& meter) {
+  const Lock lock(m_mutex);
+  if (m_destroyed && allocated() == 0) {
+    meter.add(m_device, -static_cast<int64_t>(std::exchange(m_counted, 0)));
+    m_most_held = 0;
+    __atomic_store_n(&m_destroyed, false, __ATOMIC_SEQ_CST);
+    m_vacant = true;
+  }
+}
+
+int64_t PoolCount::measure() {
+  uint64_t reserved = 0;
+  if (m_handle == nullptr ||
+      driver::cuMemPoolGetAttribute(m_handle, k_pool_reserved_now, &reserved) != k_success) {
+    return 0;
+  }
+  if (reserved < m_counted) {
+    m_most_held -= std::min(m_most_held, m_counted - reserved);
+  }
+  return static_cast<int64_t>(reserved - std::exchange(m_counted, reserved));
+}
+
+void PoolCount::note_grant(Bytes taken) {
+  m_most_held = std::max(m_most_held, __atomic_add_fetch(&m_held, taken, __ATOMIC_SEQ_CST));
+}
+
+// The growth may be another thread's. It must be counted before that thread can measure none, and
+// give up its reservation.
+void PoolCount::record_grant(Bytes taken, Reservation& reservation) {
+  const Lock lock(m_mutex);
+  reservation.settle(measure());
+  note_grant(taken);
+}
+
+void PoolCount::trim() {
+  Pool pool = nullptr;
   {
     const Lock lock(m_mutex);
-    if (PoolState** pool = m_pools.find(key_of(handle))) {
-      return *pool;
+    pool = m_handle;
+    __atomic_add_fetch(&m_trimmers, 1, __ATOMIC_SEQ_CST);
+  }
+  if (pool != nullptr) {
+    driver::cuMemPoolTrimTo(pool, 0);
+  }
+  __atomic_sub_fetch(&m_trimmers, 1, __ATOMIC_SEQ_CST);
+}
+
+PoolCount::Reuse::Reuse(PoolCount& pool) : m_pool(pool), m_lock(pool.m_mutex) {
+  __atomic_store_n(&pool.m_being_reused, true, __ATOMIC_SEQ_CST);
+}
+
+PoolCount::Reuse::~Reuse() {
+  __atomic_store_n(&m_pool.m_being_reused, false, __ATOMIC_SEQ_CST);
+}
+
+Bytes PoolCount::Reuse::shortfall() const {
+  const Bytes allocated = m_pool.allocated();
+  return allocated - std::min(allocated, m_pool.m_most_held);
+}
+
+PoolCount* Pools::find_known(Pool handle) const {
+  PoolCount* pool = handle != nullptr ? first() : nullptr;
+  while (pool != nullptr && pool->handle() != handle) {
+    pool = pool->m_next;
+  }
+  return pool;
+}
+
+PoolCount* Pools::add(Pool handle, Ordinal device) {
+  const Lock adding(m_adding);
+  if (PoolCount* known = find_known(handle)) {
+    return known;
+  }
+  const auto occupy = [&](PoolCount& pool) {
+    const Lock lock(pool.m_mutex);
+    if (!std::exchange(pool.m_vacant, false)) {
+      return false;
     }
+    pool.m_device = device;
+    __atomic_store_n(&pool.m_handle, handle, __ATOMIC_RELEASE);
+    return true;
+  };
+  for (PoolCount* pool = first(); pool != nullptr; pool = pool->m_next) {
+    if (occupy(*pool)) {
+      return pool;
+    }
+  }
+  void* storage = std::malloc(sizeof(PoolCount));
+  if (storage == nullptr) {
+    return nullptr;
+  }
+  auto* pool = new (storage) PoolCount;
+  pool->m_next = m_first;
+  occupy(*pool);
+  __atomic_store_n(&m_first, pool, __ATOMIC_RELEASE);
+  return pool;
+}
+
+PoolCount* Pools::find(Pool handle) {
+  if (PoolCount* known = find_known(handle)) {
+    return known;
   }
   int devices = 0;
   driver::cuDeviceGetCount(&devices);
   for (Ordinal device = 0; device < devices; ++device) {
     if (Pool own = nullptr;
         driver::cuDeviceGetDefaultMemPool(&own, device) == k_success && own == handle) {
-      PoolState* pool = add(handle, device);
-      if (usual == nullptr) {
-        __atomic_store_n(&m_first_default, pool, __ATOMIC_RELEASE);
-      }
-      return pool;
+      return add(handle, device);
     }
   }
   return nullptr;
 }
 
-int64_t Pools::measure(PoolState& pool) {
-  uint64_t reserved = 0;
-  if (pool.handle == nullptr ||
-      driver::cuMemPoolGetAttribute(pool.handle, k_pool_reserved_now, &reserved) != k_success) {
-    return 0;
-  }
-  return static_cast<int64_t>(reserved - std::exchange(pool.counted, reserved));
-}
-
-void Pools::drop_reference(PoolState& pool, Meter& meter) {
-  if (__atomic_sub_fetch(&pool.references, 1, __ATOMIC_ACQ_REL) == 0) {
-    meter.add(pool.device, -static_cast<int64_t>(pool.counted));
-    std::free(&pool);
-  }
-}
-
-void Pools::record_allocation(PoolState& pool, Reservation& reservation) {
-  const Lock lock(m_mutex);
-  __atomic_add_fetch(&pool.references, 1, __ATOMIC_RELAXED);
-  reservation.settle(measure(pool));
-}
-
 Status Pools::destroy(Pool handle, Meter& meter) {
-  // Under the lock, so that no other thread measures a pool that has gone.
-  const Lock lock(m_mutex);
-  const Status status = driver::cuMemPoolDestroy(handle);
-  if (PoolState** found = m_pools.find(key_of(handle)); status == k_success && found != nullptr) {
-    PoolState& pool = **found;
-    m_pools.erase(key_of(handle));
-    pool.handle = nullptr;
-    drop_reference(pool, meter);
+  PoolCount* pool = find_known(handle);
+  if (pool == nullptr) {
+    return driver::cuMemPoolDestroy(handle);
   }
+  // No other thread may pass the handle to the driver once the pool has gone.
+  {
+    const Lock lock(pool->m_mutex);
+    __atomic_store_n(&pool->m_handle, nullptr, __ATOMIC_RELEASE);
+  }
+  while (__atomic_load_n(&pool->m_trimmers, __ATOMIC_SEQ_CST) > 0) {
+    sched_yield();
+  }
+  const Status status = driver::cuMemPoolDestroy(handle);
+  {
+    const Lock lock(pool->m_mutex);
+    __atomic_store_n(&pool->m_handle, status == k_success ? nullptr : handle, __ATOMIC_RELEASE);
+    __atomic_store_n(&pool->m_destroyed, status == k_success, __ATOMIC_SEQ_CST);
+  }
+  pool->retire_if_finished(meter);
   return status;
 }
 
 void Pools::recount(Meter& meter, Ordinal trimmed) {
-  if (!__atomic_load_n(&m_in_use, __ATOMIC_RELAXED)) {
+  if (first() == nullptr) {
     return;
   }
   const CaptureExemption exemption;
-  const Lock lock(m_mutex);
-  m_pools.for_each([&](uint64_t, PoolState* pool) {
-    if (trimmed != k_no_device && pool->device == trimmed) {
-      driver::cuMemPoolTrimTo(pool->handle, 0);
+  for (PoolCount* pool = first(); pool != nullptr; pool = pool->m_next) {
+    if (trimmed != k_no_device && pool->handle() != nullptr && pool->m_device == trimmed) {
+      pool->trim();
+      const Lock lock(pool->m_mutex);
+      meter.add(pool->m_device, pool->measure());
+    } else if (const TryLock lock(pool->m_mutex); lock) {  // else another thread is measuring it
+      meter.add(pool->m_device, pool->measure());
     }
-    meter.add(pool->device, measure(*pool));
-  });
+  }
 }
 
 }  // namespace gpuseat::shim

@@ -95,7 +95,7 @@ Bytes SeatAccount::sum(int entry) const {
 }
 
 void SeatAccount::reclaim_dead_slots(int entry) {
-  if (!m_shared || sum(entry) == load(word(m_places.use(m_slot, entry)))) {
+  if (!m_shared || sum(entry) == own_use(entry)) {
     return;
   }
   const int file = open_seat(m_header->id);
@@ -137,6 +137,14 @@ void SeatAccount::add(int entry, int64_t change) {
 Bytes SeatAccount::use(int entry) {
   reclaim_dead_slots(entry);
   return sum(entry);
+}
+
+Bytes SeatAccount::largest_context() const {
+  return load(word(layout::UsageWords::k_largest_context));
+}
+
+void SeatAccount::record_context(Bytes bytes) {
+  raise_to(word(layout::UsageWords::k_largest_context), bytes);
 }
 
 void SeatAccount::record_peak(int entry) {

@@ -22,6 +22,14 @@ public:
   // What the seat's live processes use.
   Bytes use(int entry);
 
+  Bytes own_use(int entry) const {
+    return __atomic_load_n(word(m_places.use(m_slot, entry)), __ATOMIC_SEQ_CST);
+  }
+
+  // The largest context that one of the seat's processes has measured; 0 if none has.
+  Bytes largest_context() const;
+  void record_context(Bytes bytes);
+
   void record_peak(int entry);
   void record_activity(int entry);
 

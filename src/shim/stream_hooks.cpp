@@ -10,7 +10,7 @@ Stream per_thread(Stream stream) {
 }
 
 Pool current_pool(Books& open, Stream stream) {
-  const CurrentContext current = open.contexts.current(open.meter);
+  const CurrentContext current = open.current_context();
   Ordinal device = current.device;
   if (Context own = nullptr; key_of(stream) > k_per_thread_stream &&
                              driver::cuStreamGetCtx(stream, &own) == k_success &&
@@ -23,19 +23,67 @@ Pool current_pool(Books& open, Stream stream) {
   return pool;
 }
 
-// Whether the pool will grow cannot be known beforehand, so the most that it could is reserved.
-Reservation reserve_growth(Books& open, Ordinal device, Bytes bytes, Stream stream) {
-  const Bytes most = round_up(bytes, k_chunk_bytes);
-  open.meter.record_activity(device);
-  if (open.meter.try_add(device, most)) {
-    return {&open.meter, device, most};
+// Memory that the stream has yet to free cannot be trimmed.
+void finish_pending_frees(Stream stream) {
+  const CaptureExemption exemption;
+  driver::cuStreamSynchronize(stream);
+}
+
+template <typename Allocate>
+Status spend_on_pool(Reservation&& reservation, PoolCount& pool, Bytes taken, Allocate allocate) {
+  const Status status = reservation.spend(allocate);
+  if (status == k_success) {
+    pool.record_grant(taken, reservation);
   }
-  {
-    // Memory that the stream has yet to free cannot be trimmed.
-    const CaptureExemption exemption;
-    driver::cuStreamSynchronize(stream);
+  return status;
+}
+
+// Counts on the room that the pool has, as a training step does that has run before. Nothing if
+// that is too little, or if the pool grew past the cap all the same, as it does when the room is
+// still in use on another stream.
+template <typename Allocate>
+std::optional<Status> allocate_in_spare_room(Books& open, PoolCount& pool, Bytes taken,
+                                             const Address* address, Stream stream,
+                                             Allocate allocate) {
+  const PoolCount::Reuse reuse(pool);
+  // Two chunks more, since the same bytes may not pack as they did before.
+  const Bytes expected = round_up(reuse.shortfall(), k_chunk_bytes) + 2 * k_chunk_bytes;
+  if (!open.try_add(pool.device(), expected)) {
+    return std::nullopt;
   }
-  return open.reserve(device, most);
+  Reservation reservation(&open.meter, pool.device(), expected);
+  const Status status = reservation.spend(allocate);
+  if (status != k_success) {
+    return status;
+  }
+  const int64_t growth = reuse.measure_growth();
+  const int64_t unexpected = growth - static_cast<int64_t>(expected);
+  const bool fits =
+      unexpected <= 0 || open.meter.room(pool.device()) >= static_cast<Bytes>(unexpected);
+  reservation.settle(growth);
+  if (fits) {
+    reuse.record_grant(taken);
+    return status;
+  }
+  driver::cuMemFreeAsync(*address, stream);
+  return std::nullopt;
+}
+
+// Whether the pool will grow cannot be known beforehand, so the most that it could is reserved
+// where the cap allows. Waiting for the stream and trimming the pools is the last resort.
+template <typename Allocate>
+Status allocate_from(Books& open, PoolCount& pool, const Address* address, Bytes taken,
+                     Stream stream, Allocate allocate) {
+  const Bytes most = round_up(taken, k_chunk_bytes);
+  open.record_activity(pool.device());
+  if (open.try_add(pool.device(), most)) {
+    return spend_on_pool({&open.meter, pool.device(), most}, pool, taken, allocate);
+  }
+  if (const auto status = allocate_in_spare_room(open, pool, taken, address, stream, allocate)) {
+    return *status;
+  }
+  finish_pending_frees(stream);
+  return spend_on_pool(open.reserve(pool.device(), most), pool, taken, allocate);
 }
 
 // A null `handle` is the current pool of the stream's device.
@@ -46,20 +94,21 @@ Status count_pooled(const Address* address, Bytes bytes, Pool handle, Stream str
   if (open == nullptr || bytes == 0) {
     return allocate();
   }
-  PoolState* pool = open->pools.find(handle != nullptr ? handle : current_pool(*open, stream));
+  PoolCount* pool = open->pools.find(handle != nullptr ? handle : current_pool(*open, stream));
   if (pool == nullptr) {
     return allocate();
   }
   if (const Graph graph = capturing(stream)) {
-    const Status status = open->add_to_graph(graph, pool->device, bytes, address, allocate);
+    const Status status = open->add_to_graph(graph, pool->device(), bytes, address, allocate);
     open->graphs.record_capture(graph, stream);
     return status;
   }
-  Reservation reservation = reserve_growth(*open, pool->device, bytes, stream);
-  const Status status = reservation.spend(allocate);
+  const Bytes taken = pool->start_allocation(bytes);
+  const Status status = allocate_from(*open, *pool, address, taken, stream, allocate);
   if (status == k_success) {
-    open->pools.record_allocation(*pool, reservation);
-    open->memory.add(*address, {0, nullptr, pool, pool->device}, false);
+    open->memory.add(*address, {taken, nullptr, pool, pool->device()}, false);
+  } else {
+    pool->end_allocation(taken, open->meter);
   }
   return status;
 }
@@ -96,8 +145,8 @@ Status after_capture(Status status, const Graph* graph) {
 
 Status then_recount(Status status) {
   if (Books* open = status == k_success ? books() : nullptr) {
-    open->meter.record_activity(open->contexts.current(open->meter).device);
     open->recount();
+    open->record_activity(open->current_context().device);
   }
   return status;
 }

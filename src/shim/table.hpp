@@ -10,6 +10,7 @@ namespace gpuseat::shim {
 
 class Mutex {
   friend class Lock;
+  friend class TryLock;
   pthread_mutex_t m_mutex = PTHREAD_MUTEX_INITIALIZER;
 };
 
@@ -22,6 +23,26 @@ public:
 
 private:
   pthread_mutex_t& m_mutex;
+};
+
+// Holds the mutex only if it was free.
+class TryLock {
+public:
+  explicit TryLock(Mutex& mutex)
+      : m_mutex(mutex.m_mutex), m_holds(pthread_mutex_trylock(&m_mutex) == 0) {}
+  ~TryLock() {
+    if (m_holds) {
+      pthread_mutex_unlock(&m_mutex);
+    }
+  }
+  TryLock(const TryLock&) = delete;
+  TryLock& operator=(const TryLock&) = delete;
+
+  explicit operator bool() const { return m_holds; }
+
+private:
+  pthread_mutex_t& m_mutex;
+  bool m_holds;
 };
 
 inline uint64_t key_of(const void* handle) {

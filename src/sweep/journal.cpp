@@ -1,7 +1,6 @@
 #include "sweep/journal.hpp"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -38,7 +37,7 @@ private:
 
 // False, with errno set, if the room is known to be lacking. Not every file system can tell.
 bool set_aside(const File& file, off_t start, size_t length) {
-  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && start + length > limit.rlim_cur) {
+  if (exceeds_file_size_limit(start + length)) {
     errno = EFBIG;
     return false;
   }

@@ -3,6 +3,7 @@
 #include <array>
 #include <memory>
 
+#include "cli/output.hpp"
 #include "cli/seating.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
@@ -120,6 +121,10 @@ void hand_over(Seating& seating, const File& channel) {
 }  // namespace
 
 void serve_orders(const Request& request, const File& channel) {
+  const auto send_failure = [&](const std::exception& error) {
+    send_message(channel, std::vector<std::string>{kind_of(error), error.what()});
+  };
+  cli::forward_failures(send_failure);  // for a driver that hangs
   // NVML counts its users. While the last seating is kept, the next need not start it again.
   std::unique_ptr<Seating> last;
   try {
@@ -132,7 +137,7 @@ void serve_orders(const Request& request, const File& channel) {
       }
     }
   } catch (const std::exception& error) {
-    send_message(channel, std::vector<std::string>{kind_of(error), error.what()});
+    send_failure(error);
   }
 }
 

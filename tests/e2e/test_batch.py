@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from lab import GIB, MIB, assert_refused, cards, eventually
 
-CONTEXT = 704
+CONTEXT = 400
 # 1000 MiB fixed, and 10 for each sample.
 LINEAR = "allocate take 1000 takes 10 {}"
 
@@ -72,9 +72,15 @@ def test_standard_output_is_the_number_alone(single):
 def test_json_has_the_trials_and_the_fit(single):
     result = search(single, "-m 8G --headroom 1G")
     assert result["schema"] == 1 and result["memory_limits"] == [7 * GIB]
-    assert (result["memory_fixed"], result["memory_per_sample"]) == (1704 * MIB, 10 * MIB)
+    assert (result["memory_fixed"], result["memory_per_sample"]) == (
+        (CONTEXT + 1000) * MIB,
+        10 * MIB,
+    )
     for trial in result["trials"]:
-        assert trial["fits"] and trial["peak_memory"] == (1704 + 10 * trial["batch_size"]) * MIB
+        assert (
+            trial["fits"]
+            and trial["peak_memory"] == (CONTEXT + 1000 + 10 * trial["batch_size"]) * MIB
+        )
     assert result["batch_size"] == result["trials"][-1]["batch_size"]
 
 
@@ -103,7 +109,7 @@ def test_with_no_headroom_the_card_itself_refuses(make_lab):
         ("--max 100", 100),
         ("--max 1", 1),
         ("--min 560 --max 560", 560),
-        ("--multiple-of 48", 528),
+        ("--multiple-of 48", 576),
         ("--power-of-two", 512),
         ("--power-of-two --multiple-of 8 --min 20 --max 300", 256),
         ("--dataset-size 1234", 123),
@@ -144,7 +150,7 @@ def test_inside_another_seat_and_around_one(single):
 def test_what_the_outer_job_holds_is_not_free(make_lab, flags):
     """What it has just let go of is."""
     lab = make_lab(cards(1, 8192, context_mib=CONTEXT, reserved_mib=0))
-    outer = """allocate take 1344 say up hang > up 2>&1 & until [ -s up ]; do sleep 0.01; done
+    outer = """allocate take 1648 say up hang > up 2>&1 & until [ -s up ]; do sleep 0.01; done
         allocate take 4000; "$@"; kill $!"""
     under = ["gpuseat", "run", *flags, "sh", "-c", outer, "sh"]
     assert search(lab, "--headroom 1G --max 4", under=under)["memory_limits"] == [5 * GIB]
@@ -242,10 +248,18 @@ def test_a_signal_leaves_no_trial_running(single, name):
         setsid sh -c 'echo $$ >> pids; exec allocate take 100 say up hang > up' &
         echo $$ >> pids; wait"""
     job = single.spawn(*words("", script))
-    eventually(lambda: len(seats := single.seats()) == 2 and seats[1]["memory_used"] == 804 * MIB)
+    eventually(
+        lambda: (
+            len(seats := single.seats()) == 2 and seats[1]["memory_used"] == (CONTEXT + 100) * MIB
+        )
+    )
     outer, trial = single.seats()
     assert (outer["pid"], outer["memory"], trial["parent"]) == (job.pid, None, outer["id"])
-    assert trial["cap"] == "hard" and outer["memory_used"] == 804 * MIB and single.is_full()
+    assert (
+        trial["cap"] == "hard"
+        and outer["memory_used"] == (CONTEXT + 100) * MIB
+        and single.is_full()
+    )
     pids = eventually(lambda: len(p := (single.directory / "pids").read_text().split()) == 2 and p)
 
     os.killpg(job.pid, getattr(signal, name))

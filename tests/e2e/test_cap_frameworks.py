@@ -1,6 +1,7 @@
 """Real CUDA builds of the frameworks, unmodified, in slices of a simulated card."""
 
 import json
+import textwrap
 
 import pytest
 from lab import GIB, REPOSITORY, cards, framework_python
@@ -75,6 +76,50 @@ def test_a_script_that_sets_the_mask_to_0_runs_on_its_seat(server, framework):
     overwrite = "os.environ['CUDA_VISIBLE_DEVICES'] = '0'"
     assert filled_mib(start_filling(server, framework, "-d 5 -m 2G", overwrite)) > 0
     assert set(peaks(server)) == {5}
+
+
+SOLVE_AFTER_A_PEAK = {
+    "torch": """
+        import torch
+        torch.zeros(1 << 29, device="cuda")
+        matrix = torch.eye(256, device="cuda")
+        matrix @ matrix""",
+    "jax": """
+        import jax, jax.numpy as jnp
+        jnp.zeros(1 << 29).block_until_ready()
+        jnp.linalg.solve(jnp.eye(256), jnp.ones((256, 256))).block_until_ready()""",
+    "tensorflow": """
+        import tensorflow as tf
+        tf.zeros([1 << 29]) + 1
+        tf.eye(256) @ tf.eye(256)
+        tf.linalg.lu(tf.eye(256))""",
+}
+
+
+@pytest.mark.parametrize(("framework",), cases(*zip(FRAMEWORKS)))
+@pytest.mark.parametrize(("capability", "context"), [("9.0", 700), ("10.0", 768)])
+def test_libraries_find_room_beside_a_full_pool(make_lab, framework, capability, context):
+    machine = cards(memory_mib=81920, compute_capability=capability, context_mib=context)
+    lab = make_lab(machine, simulator_options=["--runtime"])
+    command = [framework_python(framework), "-c", textwrap.dedent(SOLVE_AFTER_A_PEAK[framework])]
+    result = lab.gpuseat("run", "-m", "4G", "--alloc", "preallocate", *command, timeout=200)
+    assert result.returncode == 0 and "not the card" not in result.stderr, result.stderr[-3000:]
+    assert 2 * GIB < peaks(lab)[0] <= 4 * GIB
+
+
+def test_pytorchs_stream_ordered_steps_wait_for_nothing(server):
+    log = server.directory / "waits"
+    steps = f"""
+        import torch
+        for step in range(52):
+            if step == 2:
+                open({str(log)!r}, "w").close()
+            held = [torch.empty(700 << 20, dtype=torch.uint8, device="cuda") for _ in range(4)]
+            del held"""
+    env = {"GPUSIM_WAIT_LOG": log, "PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
+    command = [framework_python("torch"), "-c", textwrap.dedent(steps)]
+    result = server.gpuseat("run", "-m", "4G", *command, env=env)
+    assert (result.returncode, log.read_text()) == (0, ""), result.stderr
 
 
 TF = "import tensorflow as tf; gpu = tf.config.list_physical_devices('GPU')[0]; "

@@ -63,7 +63,7 @@ def test_a_container_is_capped_counted_and_keeps_its_seat(host, make_lab, engine
     assert client.stderr.read() == ""
 
     [seat] = host.seats()
-    assert (seat["cap"], seat["memory_used"], seat["refusals"]) == ("hard", GIB + 704 * MIB, 1)
+    assert (seat["cap"], seat["memory_used"], seat["refusals"]) == ("hard", GIB + 400 * MIB, 1)
     assert host.is_full("--device", "3")
     container.finish()
     eventually(lambda: not host.seats())

@@ -315,8 +315,11 @@ def test_ranks_that_disagree(server):
 @pytest.mark.parametrize(
     ("env", "words"),
     [
-        ({"LOCAL_RANK": 1}, "LOCAL_RANK=1 is set, but LOCAL_WORLD_SIZE is not"),
-        ({"MPI_LOCALNRANKS": 2}, "MPI_LOCALNRANKS=2 is set, but MPI_LOCALRANKID is not"),
+        ({"LOCAL_RANK": 1, "WORLD_SIZE": 2}, "LOCAL_RANK=1 is set, but LOCAL_WORLD_SIZE is not"),
+        (
+            {"MPI_LOCALNRANKS": 2, "PMI_SIZE": 2},
+            "MPI_LOCALNRANKS=2 is set, but MPI_LOCALRANKID is not",
+        ),
         (open_mpi("x\x1b", 2), "is not a number"),
         (open_mpi(-1, 2), "is not a number"),
         (open_mpi(0, 0), "LOCAL_SIZE=0"),
@@ -328,6 +331,16 @@ def test_ranks_that_disagree(server):
 )
 def test_bad_rank_variables(server, env, words):
     assert_refused(server.gpuseat("run", "true", env=env), words, "unset")
+
+
+STRAY = """LOCAL_RANK=0 LOCAL_RANK=1 LOCAL_RANK=x LOCAL_WORLD_SIZE=2 WORLD_SIZE=2 RANK=0 PMI_SIZE=2
+    MPI_LOCALRANKID=0 MPI_LOCALNRANKS=2 OMPI_COMM_WORLD_LOCAL_RANK=0 OMPI_COMM_WORLD_LOCAL_SIZE=4
+    SLURM_LOCALID=0 SLURM_STEP_ID=0 TORCHELASTIC_RUN_ID=none"""
+
+
+@pytest.mark.parametrize("assignment", STRAY.split())
+def test_one_stray_launcher_variable_means_nothing(server, assignment):
+    assert server.mask(env=dict([assignment.split("=")])) == "7"
 
 
 @pytest.mark.parametrize("kind", ["link", "pipe", "another user's"])

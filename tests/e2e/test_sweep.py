@@ -122,7 +122,7 @@ def test_statuses_peaks_and_causes(single):
     report = sweep.report(status=1)
     assert column(report, "exit_status") == [0, 1, 143, 127, 0]
     assert column(report, "cause") == [None, "device-side-assert", None, None, None]
-    assert column(report, "peak_memory") == [(2048 + 704) * MIB, None, None, None, None]
+    assert column(report, "peak_memory") == [(2048 + 400) * MIB, None, None, None, None]
     assert report["jobs"][4]["seconds"] >= 0.2
     assert (report["schema"], report["done"], report["failed"]) == (1, 2, 3)
 

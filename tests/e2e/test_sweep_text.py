@@ -127,7 +127,7 @@ def test_piped_output_is_plain_lines_and_a_table(single):
     ]
     assert re.match(
         r"LINE +RESULT +TIME +PEAK +COMMAND\n"
-        r" +3 +done +[\d.]+s +1 GiB +PYTHONPATH.*\n"
+        r" +3 +done +[\d.]+s +720 MiB +PYTHONPATH.*\n"
         r" +1 +exit 1 +[\d.]+s +- +echo .*\n +\[out-of-memory\] The GPU ran out of memory\n.*log\n"
         r" +2 +exit 2 +[\d.]+s +- +echo .*\n +ValueError: two\n.*log\n"
         r"\n3 jobs: 1 done, 2 failed",

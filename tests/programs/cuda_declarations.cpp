@@ -44,6 +44,15 @@ static_assert(k_not_found == CUDA_ERROR_NOT_FOUND);
 static_assert(k_lookup_per_thread_stream == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
 static_assert(k_location_device == CU_MEM_LOCATION_TYPE_DEVICE);
 static_assert(k_location_device_domain == CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN);
+static_assert(k_no_gpu == CUDA_ERROR_NO_DEVICE);
+static_assert(k_attribute_multiprocessors == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+static_assert(k_attribute_threads_per_multiprocessor ==
+              CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+static_assert(k_attribute_major == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+static_assert(k_attribute_minor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+static_assert(k_limit_stack == CU_LIMIT_STACK_SIZE);
+static_assert(k_limit_printf_buffer == CU_LIMIT_PRINTF_FIFO_SIZE);
+static_assert(k_limit_heap == CU_LIMIT_MALLOC_HEAP_SIZE);
 static_assert(k_pool_reserved_now == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
 static_assert(k_graph_reserved_now == CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT);
 static_assert(k_allocation_node == CU_GRAPH_NODE_TYPE_MEM_ALLOC);

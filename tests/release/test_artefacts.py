@@ -14,8 +14,9 @@ from lab import BUILD, REPOSITORY, Lab, cards
 ARTEFACTS = Path(os.environ["GPUSEAT_TEST_RELEASE"])
 OLD_COMPILER = os.environ["CC"]
 KINDS = ["tarball", "deb", "wheel"]
+CONTEXT = 400  # the simulated card's, in MiB
 # A 2 GiB seat less a context, in fill's blocks.
-BLOCKS = (2048 - 704) // 64
+BLOCKS = (2048 - CONTEXT) // 64
 
 
 def call(*command, **options):
@@ -133,7 +134,7 @@ def test_jobs_are_capped_and_take_turns_on_glibc_2_28(installed, lab, fill):
     second = lab.spawn(*run, "--memory", "15G", fill)
     assert "waiting for" in second.stderr.readline()
     first.finish()
-    assert second.line() == f"2.28 {(15 * 1024 - 704) // 64}"
+    assert second.line() == f"2.28 {(15 * 1024 - CONTEXT) // 64}"
 
 
 def test_the_other_programs_work_on_glibc_2_28(tarball, lab, fill):

@@ -30,7 +30,7 @@ TEST(Mask, NumbersSkipACardThatDoesNotAnswer) {
   Machine machine = machine_of(3);
   machine.devices[0].fault = "lost";
   EXPECT_EQ(apply_mask(machine, "0", pci_numbering(machine)), Ids{1});
-  EXPECT_FALSE(cuda_numbers_as_nvml(machine));
+  EXPECT_FALSE(cuda_numbers_as_nvml(machine, machine.devices.size() - 1));
 }
 
 TEST(Mask, NamesMigInstances) {

@@ -90,6 +90,22 @@ void check_compute_modes(const std::vector<CardState>& cards, Examination& exami
   }
 }
 
+void check_persistence(const std::vector<CardState>& cards, Examination& examination) {
+  std::vector<std::string> without;
+  for (const CardState& card : cards) {
+    if (!card.persistent) {
+      without.push_back(card.index);
+    }
+  }
+  if (!without.empty() && !is_wsl()) {
+    examination.note("persistence-off",
+                     fmt::format("Persistence mode is off on GPU {}.", join(without, ", ")),
+                     "The driver starts afresh whenever a card has been idle, so each launch can "
+                     "take seconds. An administrator turns it on with 'sudo nvidia-smi -pm 1', and "
+                     "keeps it on after a reboot with the nvidia-persistenced service.");
+  }
+}
+
 void report_fabric(const DriverState& driver, Examination& examination) {
   std::string evidence = "cuInit returns 802 (system not ready).";
   if (has_nvswitch()) {
@@ -190,6 +206,7 @@ void check_cards(const DriverState& driver, Examination& examination) {
   check_mask(driver.cards, examination);
   check_cuda_start(driver, examination);
   check_compute_modes(driver.cards, examination);
+  check_persistence(driver.cards, examination);
 }
 
 }  // namespace gpuseat::diagnose

@@ -45,11 +45,12 @@ void tell_card(const Device& card, bool visible) {
   tell("fault", card.fault);
   tell("visible", visible);
   tell("prohibited", card.prohibited);
+  tell("persistent", card.persistent);
   if (card.compute_capability) {
     tell("cc", format_compute_capability(*card.compute_capability));
   }
   const auto owner = std::ranges::find_if(card.processes, &GpuProcess::computes);
-  if (card.exclusive_process && owner != card.processes.end()) {
+  if (card.admits_one_process() && owner != card.processes.end()) {
     tell("owner", owner->pid);
   }
 }
@@ -67,7 +68,7 @@ void tell_cards() {
     const Device& card = machine.devices[id];
     if (!card.mig_index) {
       probe.learn(id, fact::k_name | fact::k_compute_capability | fact::k_compute_mode |
-                          fact::k_memory_use);
+                          fact::k_memory_use | fact::k_persistence);
       probe.learn(id, card.exclusive_process ? fact::k_processes : 0);
       tell_card(card, std::ranges::count(visible, card.index, [&](DeviceId each) {
                         return machine.devices[each].index;
@@ -121,6 +122,8 @@ void read_card(CardState& card, std::string_view key, std::string_view value) {
     card.forbidden = value == nvml::describe_device_fault(nvml::k_no_permission);
   } else if (key == "visible" || key == "prohibited") {
     (key == "visible" ? card.visible : card.prohibited) = value == "true";
+  } else if (key == "persistent") {
+    card.persistent = value == "true";
   } else if (key == "cc") {
     card.cc = Version::parse(value);
   } else if (key == "owner") {

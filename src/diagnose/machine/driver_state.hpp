@@ -15,6 +15,7 @@ struct CardState {
   bool forbidden = false;
   bool visible = false;  // under CUDA_VISIBLE_DEVICES
   bool prohibited = false;
+  bool persistent = true;
   std::string owner;  // the pid that holds it in exclusive mode
 };
 

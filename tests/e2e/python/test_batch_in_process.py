@@ -43,7 +43,7 @@ def test_pytorch(framework_lab):
     assert 0.8 * 8 * GIB < peak_at(most) < 8 * GIB
     with raises(torch.OutOfMemoryError): peak_at(most * 20 // 19 + 1)
 
-    usable = 8 * GIB - (704 + 164) * MIB
+    usable = 8 * GIB - (576 + 164) * MIB
     assert 0.47 * usable < peak_at(find(step, headroom=0.5)) <= 0.5 * usable
     assert find(step, headroom="1G", max=1000, dataset_size=700, multiple_of=16) == 64
     assert find(step, headroom=0, power_of_two=True) == 1 << most.bit_length() - 1
