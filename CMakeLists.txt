@@ -7,7 +7,7 @@ project(gpuseat VERSION ${version} LANGUAGES C CXX)
 option(GPUSEAT_SIMULATOR "Build gpuseat-sim, for trying gpuseat without a GPU" OFF)
 option(GPUSEAT_TESTS "Build the tests and benchmarks, and the simulator that they need" OFF)
 option(GPUSEAT_SANITIZE "Build gpuseat with the address and undefined-behaviour sanitizers" OFF)
-option(GPUSEAT_PRECOMPILE "Precompile common headers: faster, but not for ccache or clang-tidy" OFF)
+option(GPUSEAT_WERROR "Make the compiler's warnings errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -18,6 +18,9 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Designated initialisers leave members at their defaults on purpose.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+if(GPUSEAT_WERROR)
+  add_compile_options(-Werror)
+endif()
 
 if(SKBUILD)
   # A wheel's data is installed into the Python environment's own prefix, so that bin/gpuseat is
@@ -31,12 +34,6 @@ endif()
 include(cmake/Dependencies.cmake)
 add_subdirectory(src)
 
-if(GPUSEAT_PRECOMPILE)
-  foreach(target gpuseat_core gpuseat_diagnose)
-    target_precompile_headers(${target} PRIVATE <algorithm> <chrono> <functional> <map> <memory>
-      <optional> <set> <span> <string> <thread> <vector>)
-  endforeach()
-endif()
 if(EXISTS ${gpuseat_kept_libraries})
   install(DIRECTORY ${gpuseat_kept_libraries} DESTINATION lib/gpuseat)
 endif()

@@ -71,7 +71,7 @@ build() {
   local directory=$1 printed
   shift
   echo "Building in $directory/" >&2
-  if ! printed=$(cmake -S . -B "$directory" -DGPUSEAT_PRECOMPILE=ON "$@" 2>&1); then
+  if ! printed=$(cmake -S . -B "$directory" "$@" 2>&1); then
     grep -A4 '^gpuseat needs libraries' <<<"$printed" >&2 || echo "$printed" >&2
     exit 1
   fi

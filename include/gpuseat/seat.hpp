@@ -6,7 +6,7 @@
 
 namespace gpuseat {
 
-class Holding;
+class LibrarySeat;
 
 inline namespace v1 {
 
@@ -32,7 +32,7 @@ public:
   void release() noexcept;
 
 private:
-  std::unique_ptr<Holding> m_holding;
+  std::unique_ptr<LibrarySeat> m_seat;
 };
 
 }  // namespace v1

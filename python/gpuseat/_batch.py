@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from gpuseat._errors import Error, RequestError
-from gpuseat._options import is_number
+from gpuseat._options import is_number, with_arguments
 from gpuseat._program import find_program
 
 TYPE_CHECKING = False
@@ -74,10 +74,10 @@ def _headroom_flag(headroom: float | str) -> str:
     return f"--headroom={100 * headroom:.4f}%"
 
 
-def _in_python_terms(message: str) -> str:
-    for name in (*_COUNTS, "headroom", "power_of_two"):
-        message = message.replace(f"--{name.replace('_', '-')}", name)
-    return message
+def _in_python_terms(failure: dict[str, Any]) -> str:
+    arguments = {f"--{n.replace('_', '-')}": n for n in (*_COUNTS, "headroom", "power_of_two")}
+    parts = filter(None, (failure["cause"], failure["remedy"]))
+    return "; ".join(with_arguments(part, arguments) for part in parts)
 
 
 def converse(
@@ -156,6 +156,6 @@ def search(
 
     result = converse(flags, gauge.usable_memory(), run_trial, notice)
     if failure := result.get("error"):
-        message = _in_python_terms(failure["message"])
+        message = _in_python_terms(failure)
         raise no_answer(message) if failure["kind"] == "no_answer" else RequestError(message)
     return int(result["batch_size"])

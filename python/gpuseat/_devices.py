@@ -96,15 +96,16 @@ def narrow_mask(indices: int | Sequence[int]) -> None:
         raise too_late("change the visible GPUs", "CUDA")
 
 
-def half_precision(capabilities: Iterable[tuple[int, ...]]) -> str:
+def half_precision(gpus: Sequence[GpuStatus]) -> str:
     """The name of the smallest floating-point type that all these GPUs are fast with."""
-    oldest = min(capabilities, default=(0,))
-    return "bfloat16" if oldest >= (8,) else "float16" if oldest >= (7,) else "float32"
+    types = {gpu.mixed_dtype for gpu in gpus}
+    if not types or None in types:
+        return "float32"
+    return "float16" if "float16" in types else "bfloat16"
 
 
 def shown_precision() -> str:
-    versions = (gpu.compute_capability or "0" for gpu in shown_gpus())
-    return half_precision(tuple(map(int, version.split("."))) for version in versions)
+    return half_precision(shown_gpus())
 
 
 def print_summary(available: int, devices: Sequence[tuple[str, dict[str, object]]]) -> None:

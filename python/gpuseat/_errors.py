@@ -1,5 +1,7 @@
 """The exceptions, one for each thing that a caller might do about a failure."""
 
+from __future__ import annotations
+
 # Tracebacks should show the names under which they can be caught.
 _PUBLIC_MODULE = "gpuseat"
 
@@ -8,6 +10,12 @@ class Error(Exception):
     """The base of gpuseat's exceptions. The message gives the cause, then the remedy."""
 
     __module__ = _PUBLIC_MODULE
+
+    # The message's parts, for an error that the gpuseat program reported.
+    cause: str | None = None
+    remedy: str | None = None
+    diagnosis: str | None = None  # doctor's cause and fix
+    alternative: str | None = None  # a way to go on without mending anything
 
 
 class RequestError(Error, ValueError):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 
 from gpuseat._errors import Error
 from gpuseat._program import ask
@@ -27,6 +26,6 @@ def end_unless_needed(seat_id: str, ledger: str) -> list[int]:
     pids = {pid for gpu in gpus for s in gpu["seats"] if s["id"] == seat_id for pid in s["pids"]}
     workers = sorted(pid for pid in pids if not _is_resource_tracker(pid))
     if pids and not workers:
-        with contextlib.suppress(OSError):
-            os.unlink(f"{ledger}/seat-{seat_id}")
+        with contextlib.suppress(Error):  # it may have ended meanwhile
+            ask("hold", f"--end={seat_id}", f"--dir={ledger}")
     return workers

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from gpuseat._errors import RequestError
+from gpuseat._errors import Error, RequestError
 
 
 def _is_integer(value: object) -> bool:
@@ -95,13 +95,37 @@ def as_flags(options: dict[str, object]) -> dict[str, str]:
     return flags
 
 
-def in_python_terms(message: str) -> str:
-    """The program's message, with arguments' names in place of flags."""
-    message = message.replace("--gpus all", "gpus='all'")
+def with_arguments(text: str, arguments: dict[str, str]) -> str:
+    """Puts arguments in place of flags, but not within quotes or within a longer word."""
+    import re
+
+    flags = "|".join(sorted(map(re.escape, arguments), key=len, reverse=True))
+    pattern = rf"(?<!\w)'[^']*'|(?<![\w/-])({flags})(?![\w-])"
+    return re.sub(pattern, lambda found: arguments.get(found[1], found[0]), text)
+
+
+def in_python_terms(error: Error, call: str) -> Error:
+    """The error as `call` should raise it. Doctor's diagnosis names other programs' flags."""
+    if error.cause is None:
+        return type(error)(f"{call}: {error}")
+    arguments = {"--gpus all": "gpus='all'"}
     for name, kind in _KINDS.items():
-        suffix = "=True" if kind is _SWITCH else ""
-        message = message.replace(f"--{name.replace('_', '-')}", name + suffix)
-    return message
+        arguments[f"--{name.replace('_', '-')}"] = f"{name}=True" if kind is _SWITCH else name
+    cause, remedy, alternative = (
+        with_arguments(part or "", arguments)
+        for part in (error.cause, error.remedy, error.alternative)
+    )
+    message = f"{call}: {cause}"
+    if error.diagnosis:
+        message += f" {error.diagnosis}"
+    elif remedy:
+        message += f"; {remedy}"
+    if alternative:
+        message += f" (or {alternative})"
+    worded = type(error)(message)
+    worded.cause, worded.remedy = cause, remedy or None
+    worded.diagnosis, worded.alternative = error.diagnosis, alternative or None
+    return worded
 
 
 def describe_call(options: dict[str, object]) -> str:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _ERRORS = {"request": RequestError, "no_gpu": NoGpuError, "timeout": SeatTimeoutError}
+_PARTS = ("cause", "remedy", "diagnosis", "alternative")
 _SIGKILL = 9
 
 # Taken now, as a reinstall may move this file.
@@ -50,6 +51,11 @@ def find_program() -> str:
     return "gpuseat"
 
 
+def _with_parts(error: Error, fields: dict[str, Any]) -> Error:
+    vars(error).update({name: fields.get(name) for name in _PARTS})
+    return error
+
+
 class Program:
     """A running command. It uses posix_spawn, as importing `subprocess` takes longer than it."""
 
@@ -77,7 +83,7 @@ class Program:
                 if line.startswith('{"schema"'):
                     fields: dict[str, Any] = json.loads(line)
                     if error := fields.get("error"):
-                        raise _ERRORS.get(error["kind"], Error)(error["message"])
+                        raise _with_parts(_ERRORS.get(error["kind"], Error)(error["message"]), error)
                     return fields
                 if sys.stderr is not None:
                     print(line, end="", file=sys.stderr, flush=True)

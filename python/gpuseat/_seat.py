@@ -202,8 +202,7 @@ def claim(
         try:
             return take_seat(options)
         except Error as error:
-            message = f"{describe_call(options)}: {in_python_terms(str(error))}"
-            raise type(error)(message) from None
+            raise in_python_terms(error, describe_call(options)) from None
 
 
 def _identity(options: dict[str, object]) -> dict[str, str]:

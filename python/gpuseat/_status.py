@@ -37,3 +37,8 @@ def status() -> Status:
         gpu.processes = [ProcessStatus(**process) for process in fields["processes"]]
     waiting = [WaiterStatus(**waiter) for waiter in answer["waiting"]]
     return Status(gpus=gpus, waiting=waiting, ledger=answer["ledger"])
+
+
+def usable_cores() -> int:
+    """The cores that this process can keep busy, as --tune and sweep count them."""
+    return int(ask("env", "--cpu", "--quiet")["usable_cores"])

@@ -137,14 +137,17 @@ def limit_memory(mib: float, *, logical_devices: int = 1) -> None:
 
 
 def enable_mixed_precision() -> bool:
-    """Sets Keras's policy to mixed_float16 if every visible GPU has compute capability 7.0.
+    """Sets Keras's policy to mixed_float16 if every visible GPU has tensor cores.
 
     Returns whether it did.
     """
     import tensorflow as tf
 
+    # TensorFlow may have hidden some of the shown GPUs, and knows them only by name.
     details = map(tf.config.experimental.get_device_details, visible_gpus())
-    if _devices.half_precision(d.get("compute_capability", (0,)) for d in details) == "float32":
+    names = {detail.get("device_name") for detail in details}
+    shown = _devices.shown_gpus() if names else []
+    if _devices.half_precision([gpu for gpu in shown if gpu.name in names] or shown) == "float32":
         return False
     tf.keras.mixed_precision.set_global_policy("mixed_float16")
     return True

@@ -1,6 +1,6 @@
 # The public C++ library: the program's own objects, behind a few exported names.
-add_library(gpuseat_library SHARED holding.cpp seat.cpp)
-target_link_libraries(gpuseat_library PRIVATE gpuseat_core)
+add_library(gpuseat_library SHARED library_seat.cpp seat.cpp)
+target_link_libraries(gpuseat_library PRIVATE gpuseat_job)
 target_compile_features(gpuseat_library INTERFACE cxx_std_17)
 target_include_directories(gpuseat_library PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)

@@ -1,21 +1,21 @@
 #include <gpuseat/seat.hpp>
 
-#include "api/holding.hpp"
+#include "api/library_seat.hpp"
 
 namespace gpuseat {
 inline namespace v1 {
 
-Seat::Seat(const Options& options) : m_holding(std::make_unique<Holding>(options)) {}
+Seat::Seat(const Options& options) : m_seat(std::make_unique<LibrarySeat>(options)) {}
 Seat::Seat(Seat&& other) noexcept = default;
 Seat& Seat::operator=(Seat&& other) noexcept = default;
 Seat::~Seat() = default;
 
 std::vector<Gpu> Seat::gpus() const {
-  return m_holding ? m_holding->gpus() : std::vector<Gpu>{};
+  return m_seat ? m_seat->gpus() : std::vector<Gpu>{};
 }
 
 void Seat::release() noexcept {
-  m_holding.reset();
+  m_seat.reset();
 }
 
 }  // namespace v1

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "core/system.hpp"
-#include "core/units.hpp"
+#include "util/system.hpp"
+#include "util/units.hpp"
 
 namespace gpuseat::batch {
 namespace {
@@ -16,9 +16,9 @@ struct Library {
 };
 
 constexpr Library k_libraries[] = {
-    {"/libtensorflow", Allocator::patient},
-    {"/jaxlib/", Allocator::patient},
-    {"/xla_cuda_plugin", Allocator::patient},
+    {"/libtensorflow", Allocator::retries_after_refusal},
+    {"/jaxlib/", Allocator::retries_after_refusal},
+    {"/xla_cuda_plugin", Allocator::retries_after_refusal},
     {"/libc10_cuda.so", Allocator::pool},
     {"/cupy/", Allocator::pool},
     {"/libpaddle", Allocator::pool},

@@ -1,6 +1,7 @@
 #include "batch/curve.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace gpuseat::batch {
 
@@ -8,7 +9,9 @@ namespace gpuseat::batch {
 const Curve::Point* Curve::well_before(const Point& point) const {
   const Point* found = nullptr;
   for (const Point& earlier : m_points) {
-    found = earlier.size <= 0.8 * point.size ? &earlier : found;
+    if (earlier.size <= 0.8 * point.size) {
+      found = &earlier;
+    }
   }
   return found;
 }
@@ -42,13 +45,12 @@ std::optional<BatchSize> Curve::largest_within(Bytes limit) const {
   if (m_slope <= 0) {
     return std::nullopt;
   }
-  // By bisection, as a square root would make every launch load libm.
-  auto within = static_cast<BatchSize>(m_points.back().size);
-  for (BatchSize beyond = 2 * k_largest_batch; beyond - within > 1;) {
-    const BatchSize middle = (within + beyond) / 2;
-    (predict(middle) <= double(limit) ? within : beyond) = middle;
-  }
-  return within;
+  // Where predict() meets the limit, in the form of the root that also serves a straight line.
+  const Point& last = m_points.back();
+  const double room = std::max(double(limit) - last.peak, 0.0);
+  const double slope = m_slope + m_bend * (last.size - m_anchor);
+  const double further = 2 * room / (slope + std::sqrt(slope * slope + 4 * m_bend * room));
+  return static_cast<BatchSize>(std::min(last.size + further, 2.0 * k_largest_batch));
 }
 
 Line Curve::line() const {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "batch/sizes.hpp"
-#include "core/units.hpp"
+#include "util/units.hpp"
 
 namespace gpuseat::batch {
 

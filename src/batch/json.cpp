@@ -1,38 +1,26 @@
 #include "batch/json.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "batch/report.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "util/json.hpp"
 
 namespace gpuseat::batch {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-std::string as_line(const Json& json) {
-  return json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
-}
-
 Json trial_json(const Search& search, const Trial& trial) {
   const Bytes peak = trial.peaks.empty() ? 0 : trial.peaks[search.tightest_card(trial)];
-  return {{"batch_size", trial.size},
-          {"fits", trial.fits},
-          {"peak_memory", peak != 0 ? Json(peak) : Json()}};
+  return {{"batch_size", trial.size}, {"fits", trial.fits}, {"peak_memory", unless_empty(peak)}};
 }
 
-Json answer_json(const Search& search, const std::string& failure) {
-  const auto line = failure.empty() ? search.line() : std::nullopt;
-  Json json{{"schema", 1},
-            {"batch_size", failure.empty() ? Json(search.largest_fit()) : Json()},
-            {"largest_fit", search.largest_fit() != 0 ? Json(search.largest_fit()) : Json()},
+Json answer_json(const Search& search, const Problem& failure) {
+  const auto line = failure ? std::nullopt : search.line();
+  Json json{{"batch_size", failure ? Json() : Json(search.largest_fit())},
+            {"largest_fit", unless_empty(search.largest_fit())},
             {"memory_limits", search.limits()},
             {"memory_fixed", line ? Json(line->fixed) : Json()},
             {"memory_per_sample", line ? Json(line->per_sample) : Json()},
             {"trials", Json::array()}};
-  if (!failure.empty()) {
-    json["error"] = {{"kind", "no_answer"}, {"message", printable(failure)}};
+  if (failure) {
+    json["error"] = error_fields("no_answer", Error(Error::Kind::other, failure));
   }
   return json;
 }
@@ -53,38 +41,38 @@ std::vector<Bytes> sizes_in(const Json& list) {
 
 }  // namespace
 
-std::string result_json(const Search& search, std::span<const TrialResult> results,
-                        const std::string& failure) {
+std::string result_json(const Findings& findings) {
+  const auto& [search, results, failure] = findings;
   Json json = answer_json(search, failure);
   if (const BatchSize size = largest_sure_fit(results); size != 0) {
     json["largest_fit"] = size;
   }
   for (const TrialResult& result : results) {
     json["trials"].push_back(trial_json(search, result.trial));
-    json["trials"].back()["log"] = result.log.empty() ? Json() : Json(result.log);
+    json["trials"].back()["log"] = unless_empty(result.log);
   }
-  return as_line(json);
+  return answer_line(json);
 }
 
 std::vector<Bytes> parse_memory_line(std::string_view line) {
-  std::vector<Bytes> memory = sizes_in(field(Json::parse(line, nullptr, false), "memory"));
+  std::vector<Bytes> memory = sizes_in(field(parse_json(line), "memory"));
   if (memory.empty() || std::ranges::count(memory, 0) > 0) {
-    throw RequestError("the first line must give each GPU's bytes, like {}",
-                       R"({"memory": [8589934592]})");
+    throw request_error("the first line must give each GPU's bytes, like {}",
+                        R"({"memory": [8589934592]})");
   }
   return memory;
 }
 
 Trial parse_trial_line(std::string_view line, BatchSize size, size_t cards) {
-  const Json json = Json::parse(line, nullptr, false);
+  const Json json = parse_json(line);
   Trial trial{.size = size,
               .fits = field(json, "fits") == true,
               .peaks = sizes_in(field(json, "peaks")),
               .pooled = field(json, "pooled") == true};
   if (!field(json, "fits").is_boolean() ||
       (trial.peaks.size() != cards && (trial.fits || !trial.peaks.empty()))) {
-    throw RequestError("size {} needs a result, with a peak for each GPU, like {}", size,
-                       R"({"fits": true, "peaks": [1073741824]})");
+    throw request_error("size {} needs a result, with a peak for each GPU, like {}", size,
+                        R"({"fits": true, "peaks": [1073741824]})");
   }
   return trial;
 }
@@ -92,10 +80,9 @@ Trial parse_trial_line(std::string_view line, BatchSize size, size_t cards) {
 std::string progress_json(const Search& search) {
   Json json;
   if (const auto size = search.next()) {
-    json = {{"schema", 1}, {"try", *size}, {"memory_limits", search.limits()}};
+    json = {{"try", *size}, {"memory_limits", search.limits()}};
   } else {
-    json = answer_json(search,
-                       search.outcome() == Search::Outcome::found ? "" : why_no_answer(search));
+    json = answer_json(search, why_no_answer(search));
     for (const Trial& trial : search.trials()) {
       json["trials"].push_back(trial_json(search, trial));
     }
@@ -107,7 +94,7 @@ std::string progress_json(const Search& search) {
   if (!search.next() && search.outcome() == Search::Outcome::found) {
     json["notices"].push_back(describe_answer(search));
   }
-  return as_line(json);
+  return answer_line(json);
 }
 
 }  // namespace gpuseat::batch

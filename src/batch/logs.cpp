@@ -7,15 +7,15 @@
 #include <cerrno>
 #include <cstring>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "util/error.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::batch {
 namespace {
 
 [[noreturn]] void fail_to_write(std::string_view place) {
-  throw Error("cannot keep the trials' output in {}: {}; set TMPDIR to another directory", place,
-              std::strerror(errno));
+  throw Error("cannot keep the trials' output in {}: {}", place, std::strerror(errno))
+      .with_remedy("set TMPDIR to another directory");
 }
 
 }  // namespace
@@ -54,7 +54,9 @@ void copy_log_without(std::string_view text, const std::string& from, const std:
     length = std::max<ssize_t>(read(log.get(), block, sizeof block), 0);
     std::string kept;
     const auto end_line = [&] {
-      kept += line.find(text) == std::string::npos ? line : "";
+      if (line.find(text) == std::string::npos) {
+        kept += line;
+      }
       line.clear();
     };
     for (const char next : std::string_view(block, static_cast<size_t>(length))) {

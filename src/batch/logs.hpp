@@ -3,7 +3,7 @@
 #include <string>
 
 #include "batch/sizes.hpp"
-#include "core/system.hpp"
+#include "util/system.hpp"
 
 namespace gpuseat::batch {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "util/error.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::batch {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 BatchSize parse_count(std::string_view text, BatchSize most) {
   const auto count = parse_integer<BatchSize>(trim(text));
   if (!count || *count == 0 || *count > most) {
-    throw Error("'{}' will not do; give a whole number from 1 to {}", text, most);
+    throw Error("'{}' will not do", text).with_remedy("give a whole number from 1 to {}", most);
   }
   return *count;
 }
@@ -20,19 +20,20 @@ BatchSize parse_count(std::string_view text, BatchSize most) {
 Duration parse_trial_time(std::string_view text) {
   const Duration time = parse_duration(text);
   if (time == Duration::zero()) {
-    throw Error("a trial needs some time; write it like 30s or 2m");
+    throw Error("a trial needs some time").with_remedy("write it like 30s or 2m");
   }
   return time;
 }
 
 void check_sizes(const Sizes& sizes) {
   if (sizes.powers_of_two && !std::has_single_bit(sizes.multiple)) {
-    throw RequestError("no power of two is a multiple of {}; drop --power-of-two or --multiple-of",
-                       sizes.multiple);
+    throw request_error("no power of two is a multiple of {}", sizes.multiple)
+        .with_remedy("drop --power-of-two or --multiple-of");
   }
   if (sizes.last() == 0) {
-    throw RequestError("the first size to try would be {}, but the most is {}; widen the range",
-                       sizes.first(), sizes.max.value_or(k_largest_batch));
+    throw request_error("the first size to try would be {}, but the most is {}", sizes.first(),
+                        sizes.max.value_or(k_largest_batch))
+        .with_remedy("widen the range");
   }
 }
 
@@ -44,7 +45,7 @@ Options parse_options(const std::function<std::optional<std::string>(std::string
     try {
       return text && *text != "none" ? std::optional(parser(*text)) : std::nullopt;
     } catch (const Error& error) {
-      throw RequestError("--{}: {}", name, error.what());
+      throw option_error(fmt::format("--{}", name), error);
     }
   };
   const auto count = [&](std::string_view name, BatchSize most = k_largest_batch) {
@@ -56,14 +57,14 @@ Options parse_options(const std::function<std::optional<std::string>(std::string
               .multiple = count("multiple-of").value_or(1),
               .powers_of_two = given("power-of-two").has_value()};
   if (sizes.max && sizes.min > *sizes.max) {
-    throw RequestError("--min {} is above --max {}; swap them, or leave one out", sizes.min,
-                       *sizes.max);
+    throw request_error("--min {} is above --max {}", sizes.min, *sizes.max)
+        .with_remedy("swap them, or leave one out");
   }
   if (const auto samples = count("dataset-size", UINT64_MAX)) {
     const BatchSize tenth = *samples / 10;
     if (tenth < sizes.min) {
-      throw RequestError("a tenth of --dataset-size {} is below --min {}; use --max instead",
-                         *samples, sizes.min);
+      throw request_error("a tenth of --dataset-size {} is below --min {}", *samples, sizes.min)
+          .with_remedy("use --max instead");
     }
     sizes.max = std::min(tenth, sizes.max.value_or(k_largest_batch));
   }
@@ -77,8 +78,8 @@ std::vector<Bytes> Options::limits_in(const std::vector<Bytes>& memory) const {
   std::vector<Bytes> limits;
   for (const Bytes all : memory) {
     if (headroom.of(all) >= all) {
-      throw RequestError("--headroom leaves nothing of the {} that there is; lower it",
-                         format_size(all));
+      throw request_error("--headroom leaves nothing of the {} that there is", format_size(all))
+          .with_remedy("lower it");
     }
     limits.push_back(all - headroom.of(all));
   }

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "batch/sizes.hpp"
-#include "core/units.hpp"
+#include "util/units.hpp"
 
 namespace gpuseat::batch {
 
@@ -17,7 +17,7 @@ struct Options {
   std::vector<Bytes> limits_in(const std::vector<Bytes>& memory) const;
 };
 
-// `given` has a flag's value, by its name. Throws RequestError unless they leave a size to try.
+// `given` has a flag's value, by its name. Throws a request error unless they leave a size to try.
 Options parse_options(const std::function<std::optional<std::string>(std::string_view)>& given);
 
 }  // namespace gpuseat::batch

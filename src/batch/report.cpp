@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/text.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::batch {
 namespace {
@@ -44,25 +44,28 @@ std::string describe_answer(const Search& search) {
                      format_sample(line->per_sample));
 }
 
-std::string why_no_answer(const Search& search) {
+Problem why_no_answer(const Search& search) {
   const Sizes& sizes = search.sizes();
+  if (search.outcome() == Search::Outcome::found) {
+    return {};
+  }
   if (search.outcome() == Search::Outcome::nothing_fits) {
-    return fmt::format(
-        "even the minimum, size {}, does not fit in {}; {}lower --headroom, or ask for more memory",
-        sizes.first(), format_size(std::ranges::min(search.limits())),
-        sizes.first() > 1 ? "allow smaller sizes, " : "");
+    return {fmt::format("even the minimum, size {}, does not fit in {}", sizes.first(),
+                        format_size(std::ranges::min(search.limits()))),
+            fmt::format("{}lower --headroom, or ask for more memory",
+                        sizes.first() > 1 ? "allow smaller sizes, " : "")};
   }
   const BatchSize since = search.flat_since(Search::k_flat_growth);
   if (since == search.trials().front().size) {
-    return fmt::format(
-        "GPU memory does not depend on the size, from {} to {}, the last that fitted; check that "
-        "the size is really used, and that memory is not preallocated",
-        since, search.largest_fit());
+    return {
+        fmt::format("GPU memory does not depend on the size, from {} to {}, the last that fitted",
+                    since, search.largest_fit()),
+        "check that the size is really used, and that memory is not preallocated"};
   }
-  return fmt::format(
-      "GPU memory does not depend on the size beyond {}, up to {}, the last that fitted; if the "
-      "data ends there, give --dataset-size or --max",
-      since, search.largest_fit());
+  return {fmt::format(
+              "GPU memory does not depend on the size beyond {}, up to {}, the last that fitted",
+              since, search.largest_fit()),
+          "if the data ends there, give --dataset-size or --max"};
 }
 
 std::string describe_last_fit(const Search& search) {

@@ -6,11 +6,12 @@
 #include <cstring>
 #include <numeric>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "job/diagnosis.hpp"
 #include "ledger/codec.hpp"
 #include "prepare/frameworks.hpp"
 #include "prepare/preload.hpp"
+#include "util/error.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::batch {
 namespace {
@@ -35,10 +36,21 @@ std::string describe_exit(int wait_status) {
 
 }  // namespace
 
+std::optional<std::string> out_of_memory_in(const std::string& log) {
+  for (const LogFinding& finding : explain_log(log)) {
+    if (finding.cause == "out-of-memory") {
+      return finding.evidence;
+    }
+  }
+  return std::nullopt;
+}
+
 BatchSize largest_sure_fit(std::span<const TrialResult> results) {
   BatchSize largest = 0;
   for (const TrialResult& result : results) {
-    largest = result.trial.fits && !result.cut_short ? result.trial.size : largest;
+    if (result.trial.fits && !result.cut_short) {
+      largest = result.trial.size;
+    }
   }
   return largest;
 }
@@ -53,20 +65,20 @@ struct Runner::Running {
 };
 
 Runner::Runner(char** command, const Options& options, const Claim& claim, Environment environment,
-               Listener listener)
+               NoticeSink notice)
     : m_command(command),
       m_trial_time(options.trial_time),
       m_environment(std::move(environment)),
-      m_listener(std::move(listener)),
-      m_room(claim, options, m_interrupts) {
+      m_notice(std::move(notice)),
+      m_memory(claim, options, m_signals) {
   const Preload preload = find_preload();
-  if (!preload.problem.empty()) {
-    throw Error("cannot measure memory: {}", preload.problem);
+  if (preload.problem) {
+    throw Error(Error::Kind::other, preload.problem.after("cannot measure memory: "));
   }
   m_support_directory = preload.directory;
 }
 
-void Runner::execute(BatchSize size, const Seat& seat) const {
+Launch Runner::launch_of(BatchSize size, const Seat& seat) const {
   const std::string number = std::to_string(size);
   Environment environment = m_environment;
   environment.set(layout::k_seat_variable, format_id(seat.id));
@@ -75,26 +87,23 @@ void Runner::execute(BatchSize size, const Seat& seat) const {
   environment.set("WANDB_MODE", "disabled");
   environment.set_default("PYTHONUNBUFFERED", "1");
   // On a whole card the real job keeps its framework's own margins, so its trials must too.
-  if (m_room.is_slice()) {
-    size_frameworks(environment, seat, m_room.devices(), m_support_directory);
+  if (m_memory.is_slice()) {
+    size_frameworks(environment, seat, m_memory.devices(), m_support_directory);
   }
-  environment.apply();
 
   std::vector<std::string> words;
-  for (char** word = m_command; *word != nullptr; ++word) {
-    words.push_back(with_size(*word, number));
+  for (const std::string& word : words_of(m_command)) {
+    words.push_back(with_size(word, number));
   }
-  const std::vector<char*> arguments = as_arguments(words);
-  m_interrupts.let_through();
-  execvp(arguments[0], arguments.data());
+  return {std::move(words), std::move(environment)};
 }
 
 void Runner::observe(Running& running) const {
   Sighting& sighting = running.sighting;
   sighting.time = now();
-  sighting.denials = read_denials(running.seat_file);
+  sighting.failures = read_failed_allocations(running.seat_file);
   read_usage(running.seat_file, running.seat);
-  sighting.on_gpu = sighting.denials.count > 0;
+  sighting.on_gpu = sighting.failures.count > 0;
   for (const Usage& usage : running.seat.usage) {
     sighting.on_gpu |= usage.peak > 0;
     sighting.last_active = std::max(sighting.last_active, usage.last_active);
@@ -102,27 +111,28 @@ void Runner::observe(Running& running) const {
 }
 
 bool Runner::log_shows_out_of_memory(const Running& running) const {
-  const auto line = m_listener.out_of_memory_in(running.log_path);
-  // TensorFlow and JAX report the driver's every denial, and then make do with less.
-  constexpr std::string_view k_denial = "CUDA_ERROR_OUT_OF_MEMORY";
-  if (!line || running.sighting.allocator != Allocator::patient ||
-      running.sighting.denials.count == 0 || line->find(k_denial) == std::string::npos) {
+  const auto line = out_of_memory_in(running.log_path);
+  // TensorFlow and JAX report the driver's every failed allocation, and then make do with less.
+  constexpr std::string_view k_failed_allocation = "CUDA_ERROR_OUT_OF_MEMORY";
+  if (!line || running.sighting.allocator != Allocator::retries_after_refusal ||
+      running.sighting.failures.count == 0 ||
+      line->find(k_failed_allocation) == std::string::npos) {
     return line.has_value();
   }
   // Only one line is given as evidence, and a real failure may follow it.
   const std::string rest = running.log_path + ".rest";
-  copy_log_without(k_denial, running.log_path, rest);
-  const bool has_failed = m_listener.out_of_memory_in(rest).has_value();
+  copy_log_without(k_failed_allocation, running.log_path, rest);
+  const bool has_failed = out_of_memory_in(rest).has_value();
   unlink(rest.c_str());
   return has_failed;
 }
 
-void Runner::wait_for(Running& running, ProcessTree& processes) const {
+void Runner::wait_for(Running& running, TiedJob& job) const {
   Watch watch(m_trial_time);
   Sighting& sighting = running.sighting;
   Moment next_notice = now() + 1min;
   Moment next_reading{};
-  for (; !processes.has_ended(); m_interrupts.pause(k_poll)) {
+  for (; !job.has_ended(); m_signals.pause(k_poll)) {
     observe(running);
     if (sighting.on_gpu && sighting.time >= next_reading) {
       sighting.allocator =
@@ -131,16 +141,16 @@ void Runner::wait_for(Running& running, ProcessTree& processes) const {
       running.said_out_of_memory = next_reading != Moment{} && log_shows_out_of_memory(running);
       next_reading = now() + std::max<Duration>(1s, 20 * (now() - sighting.time));
     }
-    sighting.denials.standing &= sighting.denials.latest != m_excused;
+    sighting.failures.standing &= sighting.failures.latest != m_excused;
     running.finding = watch.look(sighting);
     if (running.finding != Watch::Finding::none || running.said_out_of_memory) {
       return;
     }
     if (sighting.time >= next_notice && (!sighting.on_gpu || m_trial_time == k_never)) {
-      m_listener.notice(fmt::format(
+      m_notice({{fmt::format(
           "after a minute the trial {}; its output is in {}",
           sighting.on_gpu ? "still runs, which --trial-time would end" : "has not touched the GPU",
-          running.log_path));
+          running.log_path)}});
       next_notice = k_never;
     }
   }
@@ -148,12 +158,12 @@ void Runner::wait_for(Running& running, ProcessTree& processes) const {
 }
 
 void Runner::judge(const Running& running, int wait_status, TrialResult& result) {
-  const Denials& denials = running.sighting.denials;
+  const FailedAllocations& failures = running.sighting.failures;
   const auto conclude = [&](Verdict verdict, std::string remark = "") {
     result.verdict = verdict;
     result.remark = std::move(remark);
   };
-  if (running.said_out_of_memory || (wait_status != 0 && denials.count > 0) ||
+  if (running.said_out_of_memory || (wait_status != 0 && failures.count > 0) ||
       log_shows_out_of_memory(running)) {
     conclude(Verdict::too_large);
   } else if (wait_status != 0) {
@@ -162,11 +172,11 @@ void Runner::judge(const Running& running, int wait_status, TrialResult& result)
     conclude(Verdict::no_gpu);
   } else if (running.finding == Watch::Finding::stuck) {
     conclude(Verdict::too_large, "it hung after memory was refused");
-  } else if (running.finding == Watch::Finding::always_denied) {
+  } else if (running.finding == Watch::Finding::always_failing) {
     conclude(Verdict::too_large, "memory is refused again and again");
-  } else if (denials.standing && m_is_first) {
-    m_excused = denials.latest;  // it may be for something that the program can do without
-  } else if (denials.standing && denials.latest != m_excused) {
+  } else if (failures.standing && m_is_first) {
+    m_excused = failures.latest;  // it may be for something that the program can do without
+  } else if (failures.standing && failures.latest != m_excused) {
     conclude(Verdict::too_large, "it went on, but without the memory that it last asked for");
   }
   m_is_first = false;
@@ -190,37 +200,36 @@ void Runner::compare_with_first_fit(const Running& running, TrialResult& result)
 
 TrialResult Runner::run(BatchSize size) {
   Running running{.log_path = m_logs.path_of(size)};
-  const Publication publication = m_room.seat_trial(running.seat);
-  running.seat_file = m_room.open(running.seat);
-  m_interrupts.pause(0s);
+  const Publication publication = m_memory.seat_trial(running.seat);
+  running.seat_file = m_memory.open(running.seat);
+  m_signals.pause(0s);
 
-  ProcessTree processes([&] { execute(size, running.seat); }, m_logs.create(size));
+  TiedJob job(launch_of(size, running.seat), m_logs.create(size), m_signals);
+  Outcome outcome;
   try {
-    wait_for(running, processes);
+    wait_for(running, job);
+    outcome = job.end();
   } catch (const Interrupted&) {
     unlink(running.log_path.c_str());
     throw;
   }
-  processes.end();
-
-  TrialResult result{.log = running.log_path, .exec_error = processes.exec_error()};
-  if (result.exec_error != 0) {
-    result.verdict = Verdict::cannot_execute;
-  } else {
-    judge(running, processes.wait_status(), result);
+  if (outcome.exec_error != 0) {
+    unlink(running.log_path.c_str());
+    throw exec_error(m_command[0], outcome.exec_error);
   }
+
+  TrialResult result{.log = running.log_path};
+  judge(running, outcome.wait_status, result);
   const Sighting& sighting = running.sighting;
   result.trial = {.size = size, .fits = result.verdict == Verdict::fits};
   for (const Usage& usage : running.seat.usage) {
     result.trial.peaks.push_back(usage.peak);
   }
-  // Whatever recovers from a denial had memory to spare, or can do with less.
+  // Whatever recovers from a failed allocation had memory to spare, or can do with less.
   result.trial.pooled =
-      sighting.allocator != Allocator::direct || (result.trial.fits && sighting.denials.count > 0);
+      sighting.allocator != Allocator::direct || (result.trial.fits && sighting.failures.count > 0);
   if (result.trial.fits) {
     compare_with_first_fit(running, result);
-  }
-  if (result.trial.fits || result.exec_error != 0) {
     unlink(std::exchange(result.log, "").c_str());
   }
   return result;

@@ -98,9 +98,10 @@ bool Search::is_over() const {
 }
 
 Search::Outcome Search::outcome() const {
-  return m_bracket.fits == 0 ? Outcome::nothing_fits
-         : stays_flat()      ? Outcome::flat
-                             : Outcome::found;
+  if (m_bracket.fits == 0) {
+    return Outcome::nothing_fits;
+  }
+  return stays_flat() ? Outcome::flat : Outcome::found;
 }
 
 BatchSize Search::guess() const {
@@ -108,9 +109,10 @@ BatchSize Search::guess() const {
   const BatchSize middle = steps[steps.size() / 2];
   const auto predicted = prediction();
   if (!predicted) {
-    return has_failure()               ? middle
-           : m_curves[0].points() == 1 ? guess_from_one_point()
-                                       : k_flat_jump * m_bracket.fits;
+    if (has_failure()) {
+      return middle;
+    }
+    return m_curves[0].points() == 1 ? guess_from_one_point() : k_flat_jump * m_bracket.fits;
   }
   if (*predicted < steps[1]) {
     return steps[std::min(m_stride, has_failure() ? steps.size() / 2 : steps.size() - 1)];
@@ -149,7 +151,9 @@ size_t Search::tightest_card(const Trial& trial) const {
   };
   size_t tightest = 0;
   for (size_t card = 1; card < trial.peaks.size(); ++card) {
-    tightest = share(card) > share(tightest) ? card : tightest;
+    if (share(card) > share(tightest)) {
+      tightest = card;
+    }
   }
   return tightest;
 }

@@ -10,7 +10,7 @@ struct Sighting {
   Moment time{};
   bool on_gpu = false;
   Moment last_active{};  // when it last allocated or synchronised
-  Denials denials;
+  FailedAllocations failures;
   Allocator allocator = Allocator::direct;
 };
 
@@ -20,8 +20,8 @@ public:
   enum class Finding {
     none,
     time_is_up,
-    stuck,          // it was denied memory, and has done nothing since
-    always_denied,  // its time is long up, but it never goes a while without a denial
+    stuck,           // an allocation failed, and it has done nothing since
+    always_failing,  // its time is long up, but it never goes a while without a failed allocation
   };
 
   explicit Watch(Duration trial_time) : m_trial_time(trial_time) {}
@@ -31,8 +31,8 @@ public:
 private:
   Duration m_trial_time;
   std::optional<Moment> m_due;
-  uint64_t m_denials = 0;
-  Moment m_last_denial{};
+  uint64_t m_failures = 0;
+  Moment m_last_failure{};
 };
 
 }  // namespace gpuseat::batch

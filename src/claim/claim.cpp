@@ -7,10 +7,10 @@
 
 #include "claim/wait_report.hpp"
 #include "claim/waiter.hpp"
-#include "core/error.hpp"
+#include "gpu/host.hpp"
+#include "gpu/mask.hpp"
 #include "place/placement.hpp"
-#include "probe/host.hpp"
-#include "probe/mask.hpp"
+#include "util/error.hpp"
 
 namespace gpuseat {
 namespace {
@@ -69,7 +69,7 @@ std::optional<Claim> try_claim(Claim claim, const Survey& survey, Ledger& ledger
   }
   claim.publication->confirm();
   // Only now, so that every user's latest seat is always there to tell when they were served.
-  ledger.sweep(survey.contents());
+  ledger.remove_dead_files(survey.contents());
   return claim;
 }
 
@@ -91,14 +91,14 @@ void report_caveats(const Survey& survey, const Claim& claim, const Request& req
   for (const DeviceId id : survey.visible()) {
     const Device& device = machine.devices[id];
     if (!device.usable() && !device.partitioned && request.devices.names.empty()) {
-      listener.notice(fmt::format("skipping GPU {}: {}", device.label(), device.why_unusable()));
+      listener.remark(fmt::format("skipping GPU {}: {}", device.label(), device.why_unusable()));
     }
   }
   for (size_t i = 0; i < claim.devices.size(); ++i) {
     const DeviceId id = claim.devices[i];
     if (outside_use_prevents(survey.board(), id, survey.verdict().ticket->demand,
                              claim.seat.shares[i])) {
-      listener.notice(
+      listener.remark(
           fmt::format("GPU {} is in your Slurm allocation, but other programs use {} of it",
                       machine.devices[id].label(), format_size(survey.board()[id].outside)));
     }
@@ -119,16 +119,17 @@ public:
         fmt::format("waiting for {}, {}: {}", describe_demand(survey.verdict().ticket->demand),
                     describe_position(survey), describe_obstacles(survey));
     if (std::exchange(m_text, text) != text) {
-      m_listener.notice(text);
+      m_listener.notice({{text}, Notice::Kind::waiting});
       m_reported = now();
     }
   }
 
   void seated(const Survey& survey) const {
     if (!m_text.empty()) {
-      m_listener.notice(fmt::format("got GPU {} after {}",
-                                    survey.board().machine().labels(survey.verdict().devices),
-                                    format_duration(now() - survey.verdict().ticket->created)));
+      const std::string text = fmt::format(
+          "got GPU {} after {}", survey.board().machine().labels(survey.verdict().devices),
+          format_duration(now() - survey.verdict().ticket->created));
+      m_listener.notice({{text}, Notice::Kind::seated});
     }
   }
 
@@ -141,9 +142,9 @@ private:
 [[noreturn]] void give_up(const Survey& survey, Duration waited) {
   const std::string demand = describe_demand(survey.verdict().ticket->demand);
   if (waited == 0s) {
-    throw TimeoutError("no room for {} now: {}", demand, describe_obstacles(survey));
+    throw timeout_error("no room for {} now: {}", demand, describe_obstacles(survey));
   }
-  throw TimeoutError("timed out waiting for {}: {}", demand, describe_obstacles(survey));
+  throw timeout_error("timed out waiting for {}: {}", demand, describe_obstacles(survey));
 }
 
 }  // namespace
@@ -157,13 +158,14 @@ Claim claim_seat(const Request& request, Cap cap, Probe& probe, Ledger& ledger,
   const Moment deadline = waiter.ticket().created + request.timeout;
   const auto join_line = [&] {
     if (waiter.join_line()) {
-      listener.ticket_changed(waiter.ticket_path());
+      listener.joined_line(waiter.ticket_path());
     }
   };
 
   for (int collisions = 0;;) {
     const Duration time_before = processor_time();
     survey.look(waiter.ticket(), waiter.passed_over());
+    log_choice(survey);
     if (survey.verdict().kind == Verdict::Kind::granted) {
       if (auto claim = try_claim(planned_claim(survey, request, cap), survey, ledger)) {
         report_caveats(survey, *claim, request, listener);
@@ -195,6 +197,7 @@ Claim preview_seat(const Request& request, Probe& probe, Ledger& ledger,
   Survey survey(request, probe, ledger);
   Waiter newcomer(ledger, request.drain_limit);
   survey.look(newcomer.ticket());
+  log_choice(survey);
   if (survey.verdict().kind != Verdict::Kind::granted) {
     give_up(survey, 0s);
   }

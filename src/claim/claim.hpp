@@ -3,16 +3,22 @@
 #include <functional>
 
 #include "claim/survey.hpp"
+#include "util/notice.hpp"
 
 namespace gpuseat {
 
 // How a claim talks to its caller.
 struct ClaimListener {
-  std::function<void(const std::string& text)> notice = [](const std::string&) {};
-  // The ticket file that an interrupted waiter should remove.
-  std::function<void(const std::string& path)> ticket_changed = [](const std::string&) {};
+  NoticeSink notice = [](const Notice&) {};
+  // Gets the file of each ticket that the claim publishes. It may throw, which ends the claim.
+  std::function<void(const std::string& path)> joined_line = [](const std::string&) {};
+
+  void remark(std::string cause, std::string remedy = "") const {
+    notice({{std::move(cause), std::move(remedy)}});
+  }
 };
 
+// A seat that has been taken, and the devices that it stands for.
 struct Claim {
   std::vector<DeviceId> devices;
   Seat seat;
@@ -20,13 +26,14 @@ struct Claim {
   std::optional<Publication> publication;
 };
 
-// Waits in line if need be, and takes a seat. Throws TimeoutError once the request's time is up.
+// Waits in line if need be, and takes a seat. Throws a timeout error once the request's time is up.
 // `cap` is what will hold the job to its share, if the seat is a slice. A hard one means that
 // the job will have the shim.
 Claim claim_seat(const Request& request, Cap cap, Probe& probe, Ledger& ledger,
                  const ClaimListener& listener);
 
-// The seat that a claim would get now. Takes nothing; throws TimeoutError if it would have to wait.
+// The seat that a claim would get now. Takes nothing; throws a timeout error if it would have to
+// wait.
 Claim preview_seat(const Request& request, Probe& probe, Ledger& ledger,
                    const ClaimListener& listener);
 

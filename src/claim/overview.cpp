@@ -6,7 +6,7 @@
 #include "ledger/seat_processes.hpp"
 #include "place/device_names.hpp"
 #include "place/placement.hpp"
-#include "probe/host.hpp"
+#include "util/processes.hpp"
 
 namespace gpuseat {
 namespace {
@@ -64,7 +64,11 @@ void describe_use(Overview::SeatRow& row, const Seat& seat, const Device& device
   // Kernel launches are not seen, so a quiet job is called idle only on a quiet card.
   row.idle = now() - usage->last_active;
   const bool is_quiet = row.idle >= idle_after;
-  row.activity = !is_quiet ? active : usage->now == 0 || device.utilisation == 0U ? idle : unknown;
+  if (!is_quiet) {
+    row.activity = active;
+  } else if (usage->now == 0 || device.utilisation == 0U) {
+    row.activity = idle;
+  }
 }
 
 class OverviewBuilder {
@@ -78,7 +82,7 @@ public:
     Board board(m_machine, m_contents.seats, nullptr);
     DeviceList exclude = m_request.exclude;
     exclude.from_file = true;  // a name that matches nothing is no reason to show nothing
-    const auto excluded = resolve_habit(exclude, m_machine, m_machine.all());
+    const auto excluded = resolve_configured(exclude, m_machine, m_machine.all());
     for (const DeviceId id : m_machine.all()) {
       Overview::Gpu& gpu = overview.gpus.emplace_back(describe_gpu(board, id));
       gpu.excluded = std::ranges::count(excluded, id) > 0;
@@ -89,7 +93,7 @@ public:
     for (const Seat& seat : m_contents.seats) {
       add_waiters(overview, board, seat.id);
     }
-    for (const Verdict& verdict : plan_queue(board, queue_state(m_contents, 0))) {
+    for (const Verdict& verdict : plan_queue(board, queue_state(m_contents, 0, now()))) {
       for (const DeviceId id : verdict.devices) {
         if (board[id].held_for == verdict.ticket->id && !board[id].taken_whole) {
           overview.gpus[id].held_for = verdict.ticket->id;
@@ -163,7 +167,9 @@ private:
         row.process.user = user_name(*owner);
       }
       for (const Overview::SeatRow& seat : gpu.seats) {
-        row.seat = std::ranges::count(seat.pids, use.pid) > 0 ? seat.id : row.seat;
+        if (std::ranges::count(seat.pids, use.pid) > 0) {
+          row.seat = seat.id;
+        }
       }
       gpu.processes.push_back(std::move(row));
     }
@@ -171,7 +177,7 @@ private:
   }
 
   void add_waiters(Overview& overview, const Board& board, RecordId scope) const {
-    const QueueState state = queue_state(m_contents, scope);
+    const QueueState state = queue_state(m_contents, scope, now());
     for (const Ticket* ticket : expected_order(board, state)) {
       overview.waiting.push_back({.id = ticket->id,
                                   .owner = describe_owner(*ticket),

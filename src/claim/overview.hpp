@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/request.hpp"
+#include "config/request.hpp"
+#include "gpu/probe.hpp"
 #include "ledger/ledger.hpp"
-#include "probe/probe.hpp"
 
 namespace gpuseat {
 

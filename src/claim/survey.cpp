@@ -1,11 +1,11 @@
 #include "claim/survey.hpp"
 
-#include "core/error.hpp"
+#include "abi/seat_mask.hpp"
+#include "gpu/visibility.hpp"
 #include "ledger/codec.hpp"
-#include "ledger/seat_mask.hpp"
 #include "place/placement.hpp"
-#include "probe/host.hpp"
-#include "probe/visibility.hpp"
+#include "util/environment_block.hpp"
+#include "util/error.hpp"
 
 namespace gpuseat {
 namespace {
@@ -37,8 +37,8 @@ std::vector<std::string> visible_uuids(const Seat& seat) {
         return layout::SeatCard{seat.shares[position].uuid.c_str(), seat.shares[position].index};
       });
   if (mask.goes_outside) {
-    throw Error("CUDA_VISIBLE_DEVICES={} goes outside the seat that this command runs in; unset it",
-                text);
+    throw Error("CUDA_VISIBLE_DEVICES={} goes outside the seat that this command runs in", text)
+        .with_remedy("unset it");
   }
   std::vector<std::string> uuids;
   for (const int position : std::span(mask.positions, mask.count)) {
@@ -47,8 +47,8 @@ std::vector<std::string> visible_uuids(const Seat& seat) {
   return uuids;
 }
 
-QueueState queue_state(const LedgerContents& contents, RecordId scope) {
-  QueueState state{.now = now()};
+QueueState queue_state(const LedgerContents& contents, RecordId scope, Moment now) {
+  QueueState state{.now = now};
   for (const Ticket& ticket : contents.tickets) {
     if (scope_of(ticket, contents.seats) == scope) {
       state.tickets.push_back(&ticket);
@@ -70,7 +70,7 @@ Survey::Survey(const Request& request, Probe& probe, Ledger& ledger)
       m_probe(probe),
       m_ledger(ledger),
       m_scope{.mask = std::string(environment_text("CUDA_VISIBLE_DEVICES")),
-              .in_slurm_allocation = in_slurm_allocation()} {
+              .in_slurm_allocation = in_slurm_allocation(EnvironmentBlock::own())} {
   const auto& devices = probe.machine().devices;
   m_scope.allows_several_mig_instances =
       request.devices.names.size() > 1 && std::ranges::any_of(devices, &Device::partitioned) &&
@@ -93,7 +93,7 @@ void Survey::look(Ticket& own, const std::set<RecordId>& passed_over) {
                           : visible_devices(m_probe);
   }
   own.parent = m_scope.parent != nullptr ? m_scope.parent->id : 0;
-  m_queue = queue_state(m_contents, own.parent);
+  m_queue = queue_state(m_contents, own.parent, now());
   m_queue.passed_over = passed_over;
   m_queue.tickets.push_back(&own);
 
@@ -187,8 +187,11 @@ bool Survey::learn_what_matters(const Demand& demand, std::span<const DeviceId> 
     });
     learned |= free.size() > demand.count && m_probe.learn_links(free);
   }
-  if (has_a_choice && m_probe.learn(verdict().devices, fact::k_utilisation)) {
-    learned = true;
+  if (has_a_choice) {
+    for (const DeviceId id : verdict().devices) {
+      // With no memory in use, nothing can be running.
+      learned |= machine.devices[id].used > 0 && m_probe.learn(id, fact::k_utilisation);
+    }
   }
   return learned;
 }

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "core/request.hpp"
+#include "config/request.hpp"
+#include "gpu/probe.hpp"
 #include "ledger/ledger.hpp"
 #include "place/demand.hpp"
 #include "place/queue.hpp"
-#include "probe/probe.hpp"
 
 namespace gpuseat {
 
@@ -12,7 +12,7 @@ namespace gpuseat {
 std::vector<std::string> visible_uuids(const Seat& seat);
 
 // The tickets of `scope`, and when their users were last served.
-QueueState queue_state(const LedgerContents& contents, RecordId scope);
+QueueState queue_state(const LedgerContents& contents, RecordId scope, Moment now);
 
 // One request's view of the machine and the ledger. It reads from the driver only what can change
 // the outcome: it plans with hopeful values, reads the facts that the plan rests on, and plans
@@ -27,6 +27,8 @@ public:
 
   const LedgerContents& contents() const { return m_contents; }
   const QueueState& queue() const { return m_queue; }
+  const Request& request() const { return m_request; }
+  const Scope& scope() const { return m_scope; }
   const Seat* parent() const { return m_scope.parent; }
   const std::vector<DeviceId>& visible() const { return m_scope.visible; }
   const std::vector<DeviceId>& candidates() const { return m_candidates; }

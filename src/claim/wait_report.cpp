@@ -2,20 +2,17 @@
 
 #include <fmt/core.h>
 
-#include "core/text.hpp"
 #include "place/placement.hpp"
-#include "probe/host.hpp"
+#include "util/processes.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat {
 namespace {
 
 std::string ordinal(size_t number) {
-  const size_t digit = number % 100 / 10 == 1 ? 0 : number % 10;
-  return fmt::format("{}{}", number,
-                     digit == 1   ? "st"
-                     : digit == 2 ? "nd"
-                     : digit == 3 ? "rd"
-                                  : "th");
+  constexpr std::string_view k_endings[] = {"th", "st", "nd", "rd"};
+  const bool is_regular = number % 100 / 10 == 1 || number % 10 >= std::size(k_endings);
+  return fmt::format("{}{}", number, k_endings[is_regular ? 0 : number % 10]);
 }
 
 std::string describe_owner(const Record& record) {
@@ -73,7 +70,45 @@ std::string describe_obstacle(const Survey& survey, DeviceId id, const Share& sh
   return "";
 }
 
+std::string describe_choice(const Survey& survey, DeviceId id) {
+  const Machine& machine = survey.board().machine();
+  const Verdict& verdict = survey.verdict();
+  const Share* share = find_share(verdict.ticket->demand.candidates, machine.devices[id].uuid);
+  if (share == nullptr) {
+    return "passed over, as " + why_not_candidate(id, survey.request(), machine, survey.scope());
+  }
+  if (const std::string obstacle = describe_obstacle(survey, id, *share); !obstacle.empty()) {
+    return "passed over, as it is " + obstacle;
+  }
+  const std::string standing =
+      fmt::format("{} free, place {} by --prefer", format_size(survey.board()[id].free()),
+                  share->preference + 1);
+  if (verdict.kind != Verdict::Kind::granted) {
+    return fmt::format("would do ({}), but the request must wait", standing);
+  }
+  if (std::ranges::count(verdict.devices, id) > 0) {
+    return fmt::format("taken ({})", standing);
+  }
+  return fmt::format(
+      "passed over ({}): the choice goes by --prefer, free memory, load and links, then the "
+      "highest index",
+      standing);
+}
+
 }  // namespace
+
+void log_choice(const Survey& survey) {
+  if (!wants_debug_log()) {
+    return;
+  }
+  debug("the ledger has {} and {}; asking for {}", counted(survey.contents().seats.size(), "seat"),
+        counted(survey.contents().tickets.size(), "other waiter"),
+        describe_demand(survey.verdict().ticket->demand));
+  const Machine& machine = survey.board().machine();
+  for (const DeviceId id : machine.all()) {
+    debug("GPU {}: {}", machine.devices[id].label(), describe_choice(survey, id));
+  }
+}
 
 std::string describe_demand(const Demand& demand) {
   const std::string gpus = counted(demand.count, "GPU");

@@ -13,4 +13,7 @@ std::string describe_position(const Survey& survey);
 // Who has the devices that the request could use.
 std::string describe_obstacles(const Survey& survey);
 
+// Writes to the debug log why each device was taken or passed over.
+void log_choice(const Survey& survey);
+
 }  // namespace gpuseat

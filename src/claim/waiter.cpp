@@ -16,12 +16,19 @@ constexpr Duration k_follower_sleep = 5s;
 constexpr int k_poll_budget = 400;
 // The driver frees a dead process's memory a moment after the kernel frees its seat.
 constexpr Duration k_first_settling_poll = 4ms;
-// Once one job has passed a draining waiter, others that fit get this long to go with it.
-constexpr Duration k_passing_time = 1s;
+// Only this many waiters, from the front, give each record in their way a thread. Otherwise the
+// machine's threads would grow as the square of the queue.
+constexpr ptrdiff_t k_waiters_with_threads = 8;
+
+// The request itself, and those ahead of it.
+ptrdiff_t blocked_waiters(const Survey& survey) {
+  return std::ranges::count(survey.verdicts(), Verdict::Kind::blocked, &Verdict::kind);
+}
 
 }  // namespace
 
-Waiter::Waiter(Ledger& ledger, Duration drain_limit) : m_ledger(ledger), m_next_hold(drain_limit) {
+Waiter::Waiter(Ledger& ledger, Duration drain_limit)
+    : m_ledger(ledger), m_watcher(ledger), m_holds(drain_limit) {
   m_ticket.id = random_id();
   m_ticket.uid = geteuid();
   m_ticket.created = now();
@@ -40,9 +47,6 @@ bool Waiter::join_line() {
 }
 
 void Waiter::sleep(const Survey& survey, Duration look_cost, Moment deadline) {
-  if (!m_watcher) {
-    m_watcher.emplace(m_ledger);
-  }
   if (const Ticket* leader = survey.verdict().leader) {
     sleep_behind(*leader, deadline);
   } else {
@@ -52,7 +56,7 @@ void Waiter::sleep(const Survey& survey, Duration look_cost, Moment deadline) {
 
 // Reads neither the driver nor the ledger, only whether the leader still responds.
 void Waiter::sleep_behind(const Ticket& leader, Moment deadline) {
-  m_watcher->watch(file_name(leader));
+  m_watcher.watch(file_name(leader), Watcher::Method::thread);
   std::optional<Ticket> latest = leader;
   while (latest && !is_stalled(*latest, now()) && now() < deadline &&
          !sleep_until(std::min({now() + k_follower_sleep, latest->due + k_patience, deadline}))) {
@@ -61,18 +65,21 @@ void Waiter::sleep_behind(const Ticket& leader, Moment deadline) {
 }
 
 void Waiter::sleep_in_front(const Survey& survey, Duration look_cost, Moment deadline) {
-  advance_hold(survey);
   const Moment looked = survey.queue().now;
+  m_holds.advance(m_ticket, survey.verdict(), survey.contents().seats, survey.contents().ended,
+                  looked);
+  const auto method = blocked_waiters(survey) <= k_waiters_with_threads ? Watcher::Method::thread
+                                                                        : Watcher::Method::poll;
   Moment wake = std::min(
       {looked + poll_interval(survey, look_cost), deadline, track_unclaimed_grants(survey)});
   for (const Seat& seat : survey.contents().seats) {
     if (scope_of(seat, survey.contents().seats) == m_ticket.parent) {
-      m_watcher->watch(file_name(seat));
+      m_watcher.watch(file_name(seat), method);
     }
   }
   for (const Verdict& verdict : survey.verdicts()) {
     if (verdict.ticket != &m_ticket && !verdict.devices.empty()) {
-      m_watcher->watch(file_name(*verdict.ticket));
+      m_watcher.watch(file_name(*verdict.ticket), method);
       if (verdict.ticket->hold_until > looked) {
         wake = std::min(wake, verdict.ticket->hold_until);
       }
@@ -83,33 +90,6 @@ void Waiter::sleep_in_front(const Survey& survey, Duration look_cost, Moment dea
   }
   if (sleep_until(wake)) {
     m_settling = k_first_settling_poll;
-  }
-}
-
-// A hold runs for drain_limit. The cards then stay open until somebody has taken one, and the
-// next hold is twice as long, so the machine is not idled and the waiter is not starved.
-void Waiter::advance_hold(const Survey& survey) {
-  const auto start_hold = [this](Moment from) {
-    m_ticket.hold_from = from;
-    m_ticket.hold_until = std::min(from + m_next_hold, k_never - 1ns);
-    m_next_hold = std::clamp<Duration>(2 * m_next_hold, 1s, k_never);
-  };
-  if (m_ticket.hold_until == k_never) {
-    if (!survey.verdict().devices.empty()) {
-      start_hold(survey.queue().now);
-    }
-    return;
-  }
-  const auto has_passed = [&](const Seat& seat) {
-    return seat.created >= m_ticket.hold_until && seat.created <= survey.queue().now &&
-           seat.parent == m_ticket.parent &&
-           std::ranges::any_of(seat.shares, [&](const Share& share) {
-             return find_share(m_ticket.demand.candidates, share.uuid) != nullptr;
-           });
-  };
-  if (std::ranges::any_of(survey.contents().seats, has_passed) ||
-      std::ranges::any_of(survey.contents().ended, has_passed)) {
-    start_hold(survey.queue().now + k_passing_time);
   }
 }
 
@@ -141,10 +121,8 @@ Moment Waiter::track_unclaimed_grants(const Survey& survey) {
 }
 
 Duration Waiter::poll_interval(const Survey& survey, Duration look_cost) {
-  const auto pollers =
-      std::ranges::count(survey.verdicts(), Verdict::Kind::blocked, &Verdict::kind);
-  const Duration usual =
-      std::clamp(look_cost * pollers * k_poll_budget, k_shortest_poll, k_longest_poll);
+  const Duration usual = std::clamp(look_cost * blocked_waiters(survey) * k_poll_budget,
+                                    k_shortest_poll, k_longest_poll);
   const Duration settling = std::exchange(m_settling, std::min(2 * m_settling, k_never));
   const bool sees_outside_use = std::ranges::any_of(
       survey.candidates(), [&](DeviceId id) { return survey.board()[id].outside > 0; });
@@ -154,7 +132,7 @@ Duration Waiter::poll_interval(const Survey& survey, Duration look_cost) {
 bool Waiter::sleep_until(Moment wake) {
   m_ticket.due = wake;
   m_publication->update(m_ticket);
-  return m_watcher->wait_until(wake);
+  return m_watcher.wait_until(wake);
 }
 
 }  // namespace gpuseat

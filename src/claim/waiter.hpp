@@ -2,6 +2,7 @@
 
 #include "claim/survey.hpp"
 #include "ledger/watcher.hpp"
+#include "place/hold_schedule.hpp"
 
 namespace gpuseat {
 
@@ -27,7 +28,6 @@ public:
 private:
   void sleep_behind(const Ticket& leader, Moment deadline);
   void sleep_in_front(const Survey& survey, Duration look_cost, Moment deadline);
-  void advance_hold(const Survey& survey);
   Moment track_unclaimed_grants(const Survey& survey);
   Duration poll_interval(const Survey& survey, Duration look_cost);
   bool sleep_until(Moment wake);
@@ -36,9 +36,9 @@ private:
   Ticket m_ticket;
   Ticket m_published;
   std::optional<Publication> m_publication;
-  std::optional<Watcher> m_watcher;
+  Watcher m_watcher;
 
-  Duration m_next_hold;
+  HoldSchedule m_holds;
   Duration m_settling = k_never;
   std::map<RecordId, Moment> m_granted_since;
   std::set<RecordId> m_passed_over;

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "util/error.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::cli {
 namespace {
@@ -16,6 +16,13 @@ struct Flag {
   int argument;  // as getopt_long wants it
   const Setting* setting;
   const CommandOption* own = nullptr;
+
+  std::string_view value_name() const {
+    if (setting != nullptr) {
+      return setting->value_name;
+    }
+    return own != nullptr ? own->value_name : "DURATION";
+  }
 };
 
 std::vector<Flag> flags_of(const Command& command) {
@@ -48,14 +55,16 @@ std::vector<Flag> flags_of(const Command& command) {
   std::vector<std::string> names;
   for (const Flag& flag : flags) {
     if (typed == "--" + flag.name) {
-      throw Error("{} takes no value; leave out '{}'", typed, word.substr(typed.size()));
+      throw Error("{} takes no value", typed)
+          .with_remedy("leave out '{}'", word.substr(typed.size()));
     }
     names.push_back(flag.name);
   }
   if (const auto meant = closest(name, names)) {
-    throw Error("unknown option '{}'; did you mean '--{}'?", typed, *meant);
+    throw Error("unknown option '{}'", typed).with_remedy("did you mean '--{}'?", *meant);
   }
-  throw Error("'{0}' has no option '{1}'; see 'gpuseat {0} --help'", command.name, typed);
+  throw Error("'{}' has no option '{}'", command.name, typed)
+      .with_remedy("see 'gpuseat {} --help'", command.name);
 }
 
 // The flag that getopt_long found in `word`. It also takes abbreviations, which would break as
@@ -78,7 +87,7 @@ Duration parse_interval(const char* text) {
   try {
     return std::max(parse_duration(text != nullptr ? text : "1s"), k_shortest);
   } catch (const Error& error) {
-    throw Error("--watch: {}", error.what());
+    throw option_error("--watch", error);
   }
 }
 
@@ -90,8 +99,10 @@ void apply(const Flag& flag, const char* value, Invocation& invocation) {
     invocation.options.emplace_back(flag.name, value != nullptr ? value : "");
   } else if (flag.name == "watch") {
     invocation.watch = parse_interval(value);
+  } else if (flag.name == "help") {
+    invocation.help = true;
   } else {
-    (flag.name == "help" ? invocation.help : invocation.json) = true;
+    invocation.json = true;
   }
 }
 
@@ -106,7 +117,9 @@ Invocation parse_arguments(const Command& command, int argc, char** argv) {
     options.push_back({flag.name.c_str(), flag.argument, nullptr, 0});
     if (flag.letter != 0) {
       letters += flag.letter;
-      letters += flag.argument == required_argument ? ":" : "";
+      if (flag.argument == required_argument) {
+        letters += ':';
+      }
     }
   }
   options.push_back({});
@@ -134,21 +147,20 @@ Invocation parse_arguments(const Command& command, int argc, char** argv) {
       refuse_flag(command, flags, word);
     }
     if (result == ':' || (optarg != nullptr && std::string_view(optarg).starts_with("--"))) {
-      throw RequestError("--{0} needs a value; write --{0} {1}", flag->name,
-                         flag->setting != nullptr ? flag->setting->value_name
-                         : flag->own != nullptr   ? flag->own->value_name
-                                                  : "DURATION");
+      throw request_error("--{} needs a value", flag->name)
+          .with_remedy("write --{} {}", flag->name, flag->value_name());
     }
     apply(*flag, optarg, invocation);
   }
 
   const bool takes_program = (command.takes & Command::k_program) != 0;
   if (!invocation.help && takes_program && optind >= argc) {
-    throw Error("no command to run; write it like 'gpuseat {} -- python train.py'", command.name);
+    throw Error("no command to run")
+        .with_remedy("write it like 'gpuseat {} -- python train.py'", command.name);
   }
   if (!invocation.help && !takes_program && optind < argc) {
-    throw Error("'{0}' takes no argument '{1}'; see 'gpuseat {0} --help'", command.name,
-                argv[optind]);
+    throw Error("'{}' takes no argument '{}'", command.name, argv[optind])
+        .with_remedy("see 'gpuseat {} --help'", command.name);
   }
   invocation.program = argv + optind;
   return invocation;

@@ -2,13 +2,9 @@
 
 #include <span>
 
-#include "core/settings.hpp"
+#include "config/settings.hpp"
 
 namespace gpuseat::cli {
-
-constexpr int k_exit_timeout = 124;
-constexpr int k_exit_error = 125;
-constexpr int k_exit_cannot_execute = 126;
 
 // A parsed command line.
 struct Invocation {
@@ -31,6 +27,7 @@ struct CommandOption {
   std::string_view help;
 };
 
+// One row of the table of commands, which feeds the parser, the help and the manual.
 struct Command {
   static constexpr unsigned k_job_settings = 1 << 0;
   static constexpr unsigned k_json = 1 << 1;

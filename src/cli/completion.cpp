@@ -1,14 +1,15 @@
 #include "cli/command.hpp"
-#include "cli/output.hpp"
-#include "core/error.hpp"
-#include "manual/completions.hpp"
+#include "cli/manual/completions.hpp"
+#include "util/error.hpp"
+#include "util/output.hpp"
 
 namespace gpuseat::cli {
 namespace {
 
 int completion_command(const Invocation& invocation) {
   if (invocation.operands.size() != 1) {
-    throw Error("name one shell, as in 'gpuseat completion bash'; zsh and fish are the others");
+    throw Error("name one shell, as in 'gpuseat completion bash'")
+        .with_remedy("zsh and fish are the others");
   }
   print(manual::completion_script(invocation.operands[0]));
   return 0;

@@ -2,8 +2,8 @@
 
 #include "cli/command.hpp"
 #include "cli/json.hpp"
-#include "cli/output.hpp"
-#include "core/text.hpp"
+#include "util/output.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::cli {
 namespace {

@@ -2,10 +2,11 @@
 
 #include "cli/command.hpp"
 #include "cli/json.hpp"
-#include "cli/output.hpp"
-#include "core/text.hpp"
-#include "tune/cpus.hpp"
-#include "tune/variables.hpp"
+#include "job/attended.hpp"
+#include "prepare/variables.hpp"
+#include "util/cpus.hpp"
+#include "util/output.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::cli {
 namespace {
@@ -56,19 +57,19 @@ std::string explanation(const Environment& environment, const std::vector<Remark
 
 int env_command(const Invocation& invocation) {
   const Request request = invocation.settings.request();
-  Seating seating(request, Seating::Mode::preview);
-  const Environment& environment = seating.environment();
+  const PreparedJob job =
+      prepare_attended(Preparation::preview, request, {}, terminal_notices(request.quiet));
+  const Environment& environment = job.environment;
   if (invocation.option("explain")) {
     const std::vector<Remark> remarks = review_environment(request, environment);
-    print(invocation.json ? explained_seating_json(seating, remarks)
-                          : explanation(environment, remarks));
+    print(invocation.json ? explained_job_json(job, remarks) : explanation(environment, remarks));
   } else {
-    print(invocation.json ? seating_json(seating) : commands_for(environment, false));
+    print(invocation.json ? job_json(job) : commands_for(environment, false));
   }
   return 0;
 }
 
-constexpr CommandOption k_options[] = {
+constexpr CommandOption k_env_options[] = {
     {"explain", "",
      "Give each variable's reason, and name those of your own that are obsolete or conflict."},
 };
@@ -81,6 +82,6 @@ constexpr Command k_env_command{"env",
                                 "gpuseat env --tune --precision mixed --explain",
                                 Command::k_job_settings | Command::k_json,
                                 env_command,
-                                k_options};
+                                k_env_options};
 
 }  // namespace gpuseat::cli

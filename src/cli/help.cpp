@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "core/text.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::cli {
 namespace {
@@ -92,7 +92,11 @@ std::string command_help(const Command& command) {
   std::string options;
   std::string lab_settings;
   for (const FlagHelp& flag : describe_flags(command)) {
-    (flag.is_in(Setting::Group::lab) ? lab_settings : options) += row(flag);
+    if (flag.is_in(Setting::Group::lab)) {
+      lab_settings += row(flag);
+    } else {
+      options += row(flag);
+    }
   }
   std::string text =
       fmt::format("Usage: {}\n\n{}\n\nOptions:\n{}", usage(command), command.summary, options);

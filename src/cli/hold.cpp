@@ -6,8 +6,11 @@
 
 #include "cli/command.hpp"
 #include "cli/json.hpp"
-#include "cli/output.hpp"
 #include "cli/owner.hpp"
+#include "job/attended.hpp"
+#include "ledger/codec.hpp"
+#include "util/output.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::cli {
 namespace {
@@ -29,25 +32,40 @@ void wait_for_signal() {
   }
 }
 
+void end_seat(const Request& request, const std::string& text, bool json) {
+  const auto id = parse_id(text);
+  if (!id || !Ledger(request.ledger_directory).end_seat(*id)) {
+    throw request_error("--end: you have no seat {}", shell_quote(text))
+        .with_remedy("'gpuseat status --json' gives each seat's id");
+  }
+  if (json) {
+    print(ended_seat_json(*id));
+  }
+}
+
 int hold_command(const Invocation& invocation) {
   const Request request = invocation.settings.request();
+  if (const auto id = invocation.option("end")) {
+    end_seat(request, *id, invocation.json);
+    return 0;
+  }
   const auto owner = invocation.option("owner");
   const Occupant occupant{.process = owner ? follow_owner(*owner) : 0,
                           .limits_its_frameworks = invocation.option("framework-cap").has_value(),
                           // Unasked, each rank that calls claim() gets a seat of its own.
                           .may_be_rank = request.per_rank.has_value()};
-  Seating seating(request, Seating::Mode::claim, occupant);
-  const std::string description = seating_json(seating);
-  seating.close_driver();
+  PreparedJob job =
+      prepare_attended(Preparation::claim, request, occupant, terminal_notices(request.quiet));
+  const std::string description = job_json(job);
+  job.close_driver();
   print(description);
-  Claim* claim = seating.claim();
-  const File guard =
-      claim != nullptr ? claim->publication->directory().guard_from_cleaner() : File();
-  owner ? wait_for_signal() : wait_for_end_of_input();
-  if (claim != nullptr) {
-    // Processes that were started with the printed environment keep the seat until they end.
-    claim->publication->leave();
+
+  if (owner) {
+    wait_for_signal();
+  } else {
+    wait_for_end_of_input();
   }
+  job.leave_seat();  // processes that were started with the printed environment keep it
   return 0;
 }
 
@@ -56,6 +74,8 @@ constexpr CommandOption k_hold_options[] = {
      "Hold it for the calling process, which must be PID, until that ends or this one is killed. "
      "Input is ignored."},
     {"framework-cap", "", "Record that the owner sets its frameworks' own memory limits."},
+    {"end", "ID",
+     "Claim nothing, but end this seat of yours, though idle processes still keep it."},
 };
 
 }  // namespace

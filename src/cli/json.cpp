@@ -1,41 +1,21 @@
 #include "cli/json.hpp"
 
-#include <nlohmann/json.hpp>
+#include <unistd.h>
 
-#include "core/text.hpp"
+#include "gpu/tensor_cores.hpp"
 #include "ledger/codec.hpp"
 #include "prepare/frameworks.hpp"
-#include "tune/tensor_cores.hpp"
-#include "tune/variables.hpp"
+#include "prepare/variables.hpp"
+#include "util/cpus.hpp"
+#include "util/json.hpp"
+#include "util/output.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-std::string as_line(const Json& fields) {
-  Json document{{"schema", 1}};
-  document.update(fields);
-  return document.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
-}
-
-template <typename Value>
-Json or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
-
-// For values whose zero or empty form means "unknown" or "none".
-template <typename Value>
-Json unless_empty(const Value& value) {
-  return value != Value{} ? Json(value) : Json();
-}
-
 Json id_json(RecordId id) {
   return id != 0 ? Json(format_id(id)) : Json();
-}
-
-double seconds(Duration duration) {
-  return static_cast<double>(duration / std::chrono::milliseconds(1)) / 1000;
 }
 
 Json device_json(const Device& device) {
@@ -73,7 +53,7 @@ Json seat_json(const Overview::SeatRow& seat) {
                        {"activity", seat.activity != Overview::Activity::unknown
                                         ? Json(k_activities[static_cast<int>(seat.activity)])
                                         : Json()},
-                       {"seconds", seconds(seat.age)}});
+                       {"seconds", json_seconds(seat.age)}});
 }
 
 Json gpu_json(const Overview::Gpu& gpu) {
@@ -107,21 +87,22 @@ Json waiter_json(const Overview::Waiter& waiter) {
                                      {"gpus", waiter.demand.count},
                                      {"memory", unless_empty(waiter.demand.least_bytes())},
                                      {"parent", id_json(waiter.parent)},
-                                     {"seconds", seconds(waiter.age)},
+                                     {"seconds", json_seconds(waiter.age)},
                                      {"stopped", waiter.stalled}});
 }
 
-Json seating_fields(Seating& seating) {
-  const Claim* claim = seating.claim();
+Json job_fields(const PreparedJob& job) {
+  const Claim* claim = job.claim ? &*job.claim : nullptr;
   Json json{{"env", Json::object()},
             {"gpus", Json::array()},
             {"seat", id_json(claim != nullptr ? claim->seat.id : 0)},
-            {"unset", seating.environment().removals()},
-            {"cpus", unless_empty(seating.environment().cpus())}};
-  for (const auto& [name, value] : seating.environment().variables()) {
+            {"unset", job.environment.removals()},
+            {"cpus", unless_empty(job.environment.cpus())},
+            {"usable_cores", usable_core_count()}};
+  for (const auto& [name, value] : job.environment.variables()) {
     json["env"][name] = value;
   }
-  for (const Device& device : seating.describe_devices()) {
+  for (const Device& device : job.describe_devices()) {
     Json gpu = device_json(device);
     const Bytes slice = claim->seat.share_of(device.uuid)->bytes;
     gpu["memory"] = unless_empty(slice);
@@ -133,14 +114,14 @@ Json seating_fields(Seating& seating) {
 
 }  // namespace
 
-std::string seating_json(Seating& seating) {
-  return as_line(seating_fields(seating));
+std::string job_json(const PreparedJob& job) {
+  return answer_line(job_fields(job));
 }
 
-std::string explained_seating_json(Seating& seating, const std::vector<Remark>& remarks) {
-  Json json = seating_fields(seating);
+std::string explained_job_json(const PreparedJob& job, const std::vector<Remark>& remarks) {
+  Json json = job_fields(job);
   json["reasons"] = Json::object();
-  for (const auto& [name, value] : seating.environment().variables()) {
+  for (const auto& [name, value] : job.environment.variables()) {
     if (const Variable* variable = find_variable(name)) {
       json["reasons"][name] = {{"reason", variable->reason},
                                {"reader", variable->reader},
@@ -154,7 +135,7 @@ std::string explained_seating_json(Seating& seating, const std::vector<Remark>& 
                                {"kind", remark.kind},
                                {"message", remark.message}});
   }
-  return as_line(json);
+  return answer_line(json);
 }
 
 std::string overview_json(const Overview& overview) {
@@ -165,7 +146,7 @@ std::string overview_json(const Overview& overview) {
   for (const Overview::Waiter& waiter : overview.waiting) {
     json["waiting"].push_back(waiter_json(waiter));
   }
-  return as_line(json);
+  return answer_line(json);
 }
 
 std::string settings_json(const Settings& settings) {
@@ -177,11 +158,17 @@ std::string settings_json(const Settings& settings) {
                                        {"source", k_sources[static_cast<int>(value.source)]},
                                        {"origin", value.origin}};
   }
-  return as_line({{"settings", json}});
+  return answer_line({{"settings", json}});
 }
 
-std::string error_json(const Error& error) {
-  return as_line({{"error", {{"kind", kind_of(error)}, {"message", printable(error.what())}}}});
+std::string ended_seat_json(RecordId id) {
+  return answer_line({{"seat", id_json(id)}});
+}
+
+void print_failures_as_json() {
+  forward_failures([](const Error& error) {
+    write_all(STDOUT_FILENO, answer_line({{"error", error_fields(error)}}));
+  });
 }
 
 std::string kernel_spec_json(const std::string& display_name,
@@ -190,7 +177,7 @@ std::string kernel_spec_json(const std::string& display_name,
                   {"display_name", display_name},
                   {"language", "python"},
                   {"metadata", {{"debugger", true}}}};
-  return spec.dump(1, ' ', true, Json::error_handler_t::replace) + "\n";
+  return json_text(spec, {.indent = 1}) + "\n";
 }
 
 }  // namespace gpuseat::cli

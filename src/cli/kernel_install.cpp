@@ -4,31 +4,22 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <climits>
 #include <csignal>
 #include <cstring>
 
 #include "cli/command.hpp"
 #include "cli/json.hpp"
-#include "cli/output.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
-#include "prepare/installation.hpp"
-#include "prepare/reach.hpp"
+#include "util/error.hpp"
+#include "util/installation.hpp"
+#include "util/output.hpp"
+#include "util/programs.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::cli {
 namespace {
 
 // What Jupyter allows in a kernel's name, once it has made it lower case.
 constexpr std::string_view k_name_characters = "abcdefghijklmnopqrstuvwxyz0123456789._-";
-
-// Links are kept: a virtual environment's python is one.
-std::string absolute(const std::string& path) {
-  char directory[PATH_MAX];
-  return path.starts_with('/') || getcwd(directory, PATH_MAX) == nullptr
-             ? path
-             : fmt::format("{}/{}", directory, path);
-}
 
 bool has_ipykernel(const std::string& python) {
   const char* argv[] = {
@@ -44,18 +35,18 @@ bool has_ipykernel(const std::string& python) {
 std::string choose_python(const Invocation& invocation, const std::string& self) {
   // One in /usr/bin is the system's, and says nothing about the environment that is meant.
   const std::string directory = self.substr(0, self.rfind('/'));
-  const bool has_own = directory != "/usr/bin" && why_unusable(directory + "/python3").empty();
+  const bool has_own = directory != "/usr/bin" && !why_unusable(directory + "/python3");
   const std::string wanted =
       invocation.option("python").value_or(has_own ? directory + "/python3" : "python3");
   const auto found = find_program(wanted);
   if (!found || access(found->c_str(), X_OK) != 0) {
-    throw RequestError("cannot run {}; name the kernel's Python with --python",
-                       shell_quote(wanted));
+    throw request_error("cannot run {}", shell_quote(wanted))
+        .with_remedy("name the kernel's Python with --python");
   }
-  std::string python = absolute(*found);
+  std::string python = absolute_path(*found);
   if (!has_ipykernel(python)) {
-    throw Error("{0} has no ipykernel; run '{0} -m pip install ipykernel', or give --python",
-                shell_quote(python));
+    throw Error("{} has no ipykernel", shell_quote(python))
+        .with_remedy("run '{} -m pip install ipykernel', or give --python", shell_quote(python));
   }
   return python;
 }
@@ -78,8 +69,8 @@ std::string checked_name(const std::string& given) {
   std::string name = lowercase(given);
   if (name.empty() || name.starts_with('.') ||
       name.find_first_not_of(k_name_characters) != std::string::npos) {
-    throw RequestError("--name: '{}' cannot name a kernel; use letters, digits, '-' and '_'",
-                       given);
+    throw request_error("--name: '{}' cannot name a kernel", given)
+        .with_remedy("use letters, digits, '-' and '_'");
   }
   return name;
 }
@@ -91,7 +82,8 @@ std::string jupyter_directory() {
   if (const auto data = xdg_directory("XDG_DATA_HOME", ".local/share")) {
     return *data + "/jupyter";
   }
-  throw Error("there is no home directory to put the kernel in; set JUPYTER_DATA_DIR");
+  throw Error("there is no home directory to put the kernel in")
+      .with_remedy("set JUPYTER_DATA_DIR");
 }
 
 // Whole or not at all, as a running Jupyter may read it.
@@ -103,8 +95,8 @@ void publish(const std::string& directory, std::string_view spec) {
   if (!file || !write_all(file.get(), spec) || rename(draft.c_str(), path.c_str()) != 0) {
     const int error = errno;
     unlink(draft.c_str());
-    throw Error("cannot write {}: {}; set JUPYTER_DATA_DIR to a directory that Jupyter reads", path,
-                std::strerror(error));
+    throw Error("cannot write {}: {}", path, std::strerror(error))
+        .with_remedy("set JUPYTER_DATA_DIR to a directory that Jupyter reads");
   }
 }
 
@@ -118,7 +110,7 @@ int kernel_install_command(const Invocation& invocation) {
     if (const SettingValue& value = invocation.settings[setting]; value.source == Source::flag) {
       std::string text = value.text.empty() ? "none" : value.text;
       if (setting.name == "dir" && !value.text.empty()) {
-        text = absolute(request.ledger_directory);
+        text = absolute_path(request.ledger_directory);
       }
       argv.push_back(fmt::format("--{}={}", setting.flag(), text));
       title += setting.is_switch() ? " " + (text == "true" ? "--" + setting.flag() : argv.back())

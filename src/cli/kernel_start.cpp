@@ -1,14 +1,10 @@
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstdlib>
 #include <cstring>
 
 #include "cli/command.hpp"
-#include "cli/output.hpp"
-#include "core/error.hpp"
-#include "core/text.hpp"
-#include "prepare/environment.hpp"
+#include "job/launch.hpp"
+#include "util/error.hpp"
+#include "util/output.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::cli {
 namespace {
@@ -24,16 +20,13 @@ constexpr char k_refuse_every_cell[] =
   say(reason);
   const std::string message = fmt::format(
       "this kernel has no GPU seat: {}. Restart the kernel to try again.", printable(reason));
-  setenv("GPUSEAT_NO_SEAT", message.c_str(), 1);
-  cpu_environment().apply();
-  std::vector<const char*> argv;
-  for (char** word = program; *word != nullptr; ++word) {
-    argv.push_back(*word);
-  }
-  argv.insert(argv.end(), {k_refuse_every_cell, nullptr});
-  execvp(program[0], const_cast<char**>(argv.data()));
-  throw Error("cannot run {}: {}; install the kernel again", shell_quote(program[0]),
-              std::strerror(errno));
+  Launch launch{words_of(program), Environment(EnvironmentBlock::own())};
+  launch.command.emplace_back(k_refuse_every_cell);
+  launch.environment.set("GPUSEAT_NO_SEAT", message);
+  hide_gpus(launch.environment);
+  const int error = become_job(launch);
+  throw Error("cannot run {}: {}", shell_quote(program[0]), std::strerror(error))
+      .with_remedy("install the kernel again");
 }
 
 int kernel_start_command(const Invocation& invocation) {
@@ -46,6 +39,9 @@ int kernel_start_command(const Invocation& invocation) {
     }
     return k_run_command.execute(kernel);
   } catch (const Error& error) {
+    if (error.is_about_program()) {
+      throw;
+    }
     start_without_seat(invocation.program, error.what());
   }
 }

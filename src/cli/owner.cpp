@@ -6,8 +6,8 @@
 
 #include <csignal>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "util/error.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::cli {
 namespace {
@@ -46,8 +46,8 @@ pid_t follow_owner(std::string_view text) {
   prctl(PR_SET_PDEATHSIG, SIGUSR1);
   // Only now, so that an owner that has just died is noticed in one way or the other.
   if (getppid() != g_owner) {
-    throw RequestError("--owner: '{}' is not the process that started this one; give its pid, {}",
-                       text, getppid());
+    throw request_error("--owner: '{}' is not the process that started this one", text)
+        .with_remedy("give its pid, {}", getppid());
   }
   // Jupyter interrupts a cell by signalling the kernel's whole group.
   setsid();

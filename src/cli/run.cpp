@@ -1,26 +1,11 @@
 #include "cli/command.hpp"
-#include "cli/output.hpp"
-#include "cli/seating.hpp"
-#include "handoff/escape.hpp"
+#include "job/launch.hpp"
 
 namespace gpuseat::cli {
 namespace {
 
 int run_command(const Invocation& invocation) {
-  const Request request = invocation.settings.request();
-  std::optional<layout::Mark> escape_mark;
-  if (const auto escape = handoff::find_escape(invocation.program)) {
-    std::ranges::for_each(escape->lines(), say);
-    escape_mark = escape->mark;
-  }
-  try {
-    Seating seating(request, Seating::Mode::claim,
-                    {.command = invocation.program, .may_be_rank = true});
-    seating.become(invocation.program, escape_mark);
-  } catch (const CannotExecute& failure) {
-    say(failure.message(invocation.program[0]));
-    return failure.exit_status();
-  }
+  run_job(invocation.settings.request(), invocation.program);
 }
 
 }  // namespace

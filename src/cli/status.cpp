@@ -4,11 +4,11 @@
 #include <thread>
 
 #include "cli/command.hpp"
-#include "cli/driver_watchdog.hpp"
 #include "cli/json.hpp"
-#include "cli/output.hpp"
 #include "cli/status_text.hpp"
-#include "core/text.hpp"
+#include "job/driver_watchdog.hpp"
+#include "util/output.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::cli {
 namespace {
@@ -56,7 +56,8 @@ std::string as_frame(std::string_view text, size_t rows) {
 
 int status_command(const Invocation& invocation) {
   const Request request = invocation.settings.request();
-  const DriverWatchdog watchdog(request, DriverWatchdog::Task::look);
+  const DriverWatchdog watchdog(request, DriverWatchdog::Task::look,
+                                terminal_notices(request.quiet));
   Probe probe;
   Ledger ledger(request.ledger_directory);
   for (;;) {

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "claim/wait_report.hpp"
-#include "core/text.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::cli {
 namespace {
@@ -166,7 +166,9 @@ void add_use(Page& page, const Overview::SeatRow& seat) {
 
 void add_seat(Page& page, const Overview::SeatRow& seat) {
   std::string what = seat.memory != 0 ? format_size(seat.memory) : "whole";
-  what = seat.parent != 0 ? "nested, " + what : what;
+  if (seat.parent != 0) {
+    what.insert(0, "nested, ");
+  }
   add_process_line(page.add(k_indent), seat.owner, what, format_duration(seat.age), Ink::plain);
   add_use(page, seat);
   if (seat.has_escaped) {
@@ -209,13 +211,14 @@ void add_gpu(Page& page, const Overview::Gpu& gpu) {
   }
   constexpr Bytes k_worth_a_line = 128 * k_mib;
   if (!lists_outside_use && gpu.outside >= k_worth_a_line) {
+    std::string_view user = "programs that the driver does not list";
+    if (gpu.device.shares_host_memory) {
+      user = "the host, whose memory it shares";
+    } else if (gpu.device.has_unlisted_desktop) {
+      user = "the desktop, or programs that are not listed";
+    }
     page.add(k_indent)
-        .add(fmt::format("{} used by {}", format_size(gpu.outside),
-                         gpu.device.shares_host_memory ? "the host, whose memory it shares"
-                         : gpu.device.has_unlisted_desktop
-                             ? "the desktop, or programs that are not listed"
-                             : "programs that the driver does not list"),
-             Ink::dim)
+        .add(fmt::format("{} used by {}", format_size(gpu.outside), user), Ink::dim)
         .end_line();
   }
 }

@@ -3,27 +3,28 @@
 #include <csignal>
 
 #include "cli/command.hpp"
-#include "cli/output.hpp"
-#include "core/text.hpp"
 #include "prepare/preload.hpp"
-#include "sweep/director.hpp"
 #include "sweep/job_file.hpp"
 #include "sweep/lines.hpp"
 #include "sweep/report.hpp"
+#include "sweep/sweep_loop.hpp"
+#include "util/output.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::cli {
 namespace {
 
 using sweep::State;
 
-sweep::Options options_of(const Invocation& invocation) {
+sweep::Options sweep_options(const Invocation& invocation) {
   sweep::Options options{.request = invocation.settings.request(),
                          .retry_failed = invocation.option("retry-failed").has_value(),
                          .grow = invocation.option("grow").has_value()};
   if (const auto jobs = invocation.option("jobs")) {
     options.most_at_once = parse_integer<size_t>(*jobs);
     if (options.most_at_once.value_or(0) == 0) {
-      throw RequestError("--jobs: '{}' is not a number from 1 up; write it like --jobs 4", *jobs);
+      throw request_error("--jobs: '{}' is not a number from 1 up", *jobs)
+          .with_remedy("write it like --jobs 4");
     }
   }
   return options;
@@ -31,9 +32,8 @@ sweep::Options options_of(const Invocation& invocation) {
 
 const std::string& file_of(const Invocation& invocation) {
   if (invocation.operands.size() != 1) {
-    throw RequestError(
-        "sweep takes one file of commands, or - for standard input; write it like 'gpuseat sweep "
-        "jobs.txt'");
+    throw request_error("sweep takes one file of commands, or - for standard input")
+        .with_remedy("write it like 'gpuseat sweep jobs.txt'");
   }
   return invocation.operands[0];
 }
@@ -47,7 +47,7 @@ void warn_of_lines(const sweep::Jobs& jobs, bool quiet) {
   }
 }
 
-void report(const Invocation& invocation, const sweep::Roster& roster, const sweep::Logs& logs,
+void report(const Invocation& invocation, const sweep::JobTable& table, const sweep::Logs& logs,
             const Error* error) {
   constexpr size_t k_piece = 16384;
   std::string text;
@@ -57,33 +57,33 @@ void report(const Invocation& invocation, const sweep::Roster& roster, const swe
     }
   };
   if (invocation.json) {
-    print_json(roster, logs, error, collect);
+    print_json(table, logs, error, collect);
   } else {
-    print_table(roster, logs, sweep::terminal_width(STDOUT_FILENO), collect);
+    print_table(table, logs, sweep::terminal_width(STDOUT_FILENO), collect);
   }
   print(text);
 }
 
-int close_sweep(const Invocation& invocation, const sweep::Roster& roster, const sweep::Logs& logs,
+int close_sweep(const Invocation& invocation, const sweep::JobTable& table, const sweep::Logs& logs,
                 const sweep::Ending& ending) {
   try {
     if (ending.error) {
       std::rethrow_exception(ending.error);
     }
   } catch (const Error& error) {
-    if (std::ranges::none_of(roster.jobs(), &sweep::Job::ran_now)) {
+    if (std::ranges::none_of(table.jobs(), &sweep::Job::ran_now)) {
       throw;
     }
     try {
-      report(invocation, roster, logs, &error);
+      report(invocation, table, logs, &error);
     } catch (const Error&) {
       // The output may go to the same full disk.
     }
     say(error.what());
-    return dynamic_cast<const TimeoutError*>(&error) != nullptr ? k_exit_timeout : k_exit_error;
+    return error.exit_status();
   }
-  report(invocation, roster, logs, nullptr);
-  if (roster.count(State::done) == roster.jobs().size()) {
+  report(invocation, table, logs, nullptr);
+  if (table.count(State::done) == table.jobs().size()) {
     return 0;
   }
   if (ending.signal != 0) {
@@ -93,22 +93,23 @@ int close_sweep(const Invocation& invocation, const sweep::Roster& roster, const
 }
 
 int sweep_command(const Invocation& invocation) {
-  const sweep::Options options = options_of(invocation);
+  const sweep::Options options = sweep_options(invocation);
   const std::string& file = file_of(invocation);
   const std::string directory =
       invocation.option("logs").value_or(sweep::default_logs_directory(file));
   if (directory.empty()) {
-    throw RequestError("--logs needs a directory; write it like --logs runs/tonight");
+    throw request_error("--logs needs a directory")
+        .with_remedy("write it like --logs runs/tonight");
   }
   if (file == "-" && isatty(STDIN_FILENO) != 0) {
     say("type one command a line, then press Ctrl-D");
   }
-  sweep::Roster roster(sweep::read_jobs(file));
-  warn_of_lines(roster.jobs(), options.request.quiet);
+  sweep::JobTable table(sweep::read_jobs(file));
+  warn_of_lines(table.jobs(), options.request.quiet);
   const sweep::Logs logs(directory);
   keep_support_files();
-  const sweep::Ending ending = sweep::Director(options, roster, logs).run();
-  return close_sweep(invocation, roster, logs, ending);
+  const sweep::Ending ending = sweep::SweepLoop(options, table, logs).run();
+  return close_sweep(invocation, table, logs, ending);
 }
 
 constexpr CommandOption k_sweep_options[] = {

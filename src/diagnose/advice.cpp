@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "core/text.hpp"
 #include "diagnose/releases.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::diagnose {
 namespace {

@@ -1,8 +1,8 @@
 #include "diagnose/doctor.hpp"
 
-#include "core/error.hpp"
 #include "diagnose/machine/checks.hpp"
 #include "diagnose/python/checks.hpp"
+#include "util/error.hpp"
 
 namespace gpuseat::diagnose {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "core/units.hpp"
 #include "diagnose/clues.hpp"
 #include "diagnose/report.hpp"
+#include "util/units.hpp"
 
 namespace gpuseat::diagnose {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/units.hpp"
 #include "diagnose/advice.hpp"
 #include "diagnose/version.hpp"
+#include "util/units.hpp"
 
 namespace gpuseat::diagnose {
 

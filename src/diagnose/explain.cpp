@@ -6,10 +6,10 @@
 #include <cerrno>
 #include <cstring>
 
-#include "core/error.hpp"
-#include "core/system.hpp"
-#include "core/text.hpp"
 #include "diagnose/log/cleaner.hpp"
+#include "util/error.hpp"
+#include "util/system.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::diagnose {
 namespace {
@@ -74,14 +74,15 @@ std::string_view framework_in(const Clues& near, const Clues& anywhere) {
 void Explainer::read_path(const std::string& path) {
   const File file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) {
-    throw RequestError("cannot read {}: {}; check its name and permissions", shell_quote(path),
-                       std::strerror(errno));
+    throw request_error("cannot read {}: {}", shell_quote(path), std::strerror(errno))
+        .with_remedy("check its name and permissions");
   }
   std::string buffer(k_piece_size, '\0');
   read(path, [&] {
     const ssize_t length = TEMP_FAILURE_RETRY(::read(file.get(), buffer.data(), buffer.size()));
     if (length < 0 && errno == EISDIR) {
-      throw Error("it is a directory; name the logs in it, as in {}/*.log", shell_quote(path));
+      throw Error("it is a directory")
+          .with_remedy("name the logs in it, as in {}/*.log", shell_quote(path));
     }
     if (length < 0) {
       throw Error("{}", std::strerror(errno));
@@ -111,7 +112,7 @@ void Explainer::read(const std::string& name, const Source& source) {
                            {fmt::format("The gzip data of {} is cut short or damaged.", name)}});
     }
   } catch (const Error& error) {
-    throw RequestError("cannot read {}: {}", shell_quote(name), error.what());
+    throw option_error("cannot read " + shell_quote(name), error);
   }
   cleaner.finish();
   m_scanner.end_file();

@@ -7,7 +7,7 @@
 #include <climits>
 #include <cstdlib>
 
-#include "core/system.hpp"
+#include "util/system.hpp"
 
 namespace gpuseat::diagnose {
 

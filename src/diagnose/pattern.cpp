@@ -4,7 +4,7 @@
 
 #include <cctype>
 
-#include "core/error.hpp"
+#include "util/error.hpp"
 
 namespace gpuseat::diagnose {
 namespace {

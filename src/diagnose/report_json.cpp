@@ -1,11 +1,8 @@
-#include <nlohmann/json.hpp>
-
 #include "diagnose/report.hpp"
+#include "util/json.hpp"
 
 namespace gpuseat::diagnose {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 Json with_evidence(Json json, const Evidence& evidence) {
   const bool from_log = !evidence.file.empty();
@@ -19,7 +16,7 @@ Json with_evidence(Json json, const Evidence& evidence) {
 }  // namespace
 
 std::string report_json(const Report& report) {
-  Json json{{"schema", 1}, {"findings", Json::array()}, {"notes", Json::array()}};
+  Json json{{"findings", Json::array()}, {"notes", Json::array()}};
   for (const Finding& finding : report.findings) {
     Json entry = with_evidence(
         {{"cause", finding.cause}, {"title", finding.title}, {"reason", finding.reason}},
@@ -36,7 +33,7 @@ std::string report_json(const Report& report) {
   if (!report.checked.empty()) {
     json["checked"] = report.checked;
   }
-  return json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
+  return answer_line(json);
 }
 
 }  // namespace gpuseat::diagnose

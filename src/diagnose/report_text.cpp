@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
-#include "core/text.hpp"
 #include "diagnose/report.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::diagnose {
 namespace {

@@ -3,8 +3,8 @@
 #define TOML_ENABLE_FORMATTERS 0
 #include <toml++/toml.h>
 
-#include "core/error.hpp"
 #include "diagnose/embedded.hpp"
+#include "util/error.hpp"
 
 namespace gpuseat::diagnose {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/text.hpp"
 #include "diagnose/embedded.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::diagnose {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "container/command.hpp"
+#include "handoff/container_command.hpp"
 #include "handoff/routes.hpp"
-#include "prepare/reach.hpp"
+#include "util/programs.hpp"
 
 namespace gpuseat::handoff {
 namespace {

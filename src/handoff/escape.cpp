@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "core/system.hpp"
-#include "core/text.hpp"
 #include "handoff/routes.hpp"
-#include "prepare/installation.hpp"
-#include "prepare/reach.hpp"
+#include "util/installation.hpp"
+#include "util/programs.hpp"
+#include "util/system.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::handoff {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "abi/marks.hpp"
 #include "handoff/options.hpp"
-#include "ledger/marks.hpp"
 
 namespace gpuseat::handoff {
 

@@ -9,12 +9,12 @@
 #include <cerrno>
 #include <csignal>
 
-#include "container/command.hpp"
-#include "core/system.hpp"
-#include "core/text.hpp"
-#include "handoff/watched.hpp"
+#include "abi/watched_programs.hpp"
+#include "handoff/container_command.hpp"
 #include "ledger/codec.hpp"
-#include "prepare/reach.hpp"
+#include "util/programs.hpp"
+#include "util/system.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::handoff {
 namespace {
@@ -64,16 +64,12 @@ void leave_shim_behind() {
 // So a child holds them, for as long as this process lives.
 void leave_seat_to_child() {
   const pid_t parent = getpid();
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  sigprocmask(SIG_SETMASK, &all, &before);
+  const AllSignalsBlocked blocked;
   // Not fork, after which the shim would replace the locks that name this process.
   const long child = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
   if (child == 0) {
     live_as_long_as(parent);
   }
-  sigprocmask(SIG_SETMASK, &before, nullptr);
   constexpr int k_most_descriptors = 32;
   for (int i = 0; child > 0 && i < k_most_descriptors; ++i) {
     // A pipe there is one of a shell's, for <(...).
@@ -85,25 +81,6 @@ void leave_seat_to_child() {
 }
 
 }  // namespace
-
-bool mark_own_seat(layout::Mark mark) {
-  constexpr int k_deepest = 64;
-  RecordId id = parse_id(environment_text(layout::k_seat_variable)).value_or(0);
-  bool is_new = false;
-  for (int depth = 0; id != 0 && depth < k_deepest; ++depth) {
-    const std::string path = fmt::format("{}/{}{}", environment_text(layout::k_directory_variable),
-                                         layout::k_seat_prefix, format_id(id));
-    const File file(open(path.c_str(), O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
-    layout::Header header{};
-    if (pread(file.get(), &header, sizeof header, 0) != sizeof header ||
-        !layout::is_sound(header)) {
-      break;
-    }
-    is_new |= layout::set_mark(file.get(), header, mark);
-    id = header.parent;
-  }
-  return is_new;
-}
 
 int execute(char* const* command) {
   if (const auto path = is_watched(command[0]) ? find_program(command[0]) : std::nullopt) {
@@ -126,7 +103,7 @@ int execute_watched(const std::string& path, char* const* arguments) {
   syscall(SYS_execve, path.c_str(), arguments, environ);
   if (errno == ENOEXEC) {  // a script without #!
     Words words{"/bin/sh", path};
-    std::ranges::copy(remaining_words(arguments + 1), std::back_inserter(words));
+    std::ranges::copy(words_of(arguments + 1), std::back_inserter(words));
     syscall(SYS_execve, "/bin/sh", as_arguments(words).data(), environ);
   }
   return errno;

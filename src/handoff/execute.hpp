@@ -2,13 +2,8 @@
 
 #include <string>
 
-#include "ledger/marks.hpp"
-
 // The last steps of a process in a seat before it becomes another program.
 namespace gpuseat::handoff {
-
-// Marks the seat that the environment names, and those around it. False if it had the mark.
-bool mark_own_seat(layout::Mark mark);
 
 // As execvp, for a command that has been examined already, and so is not checked again. An engine
 // gets nothing of the seat that would harm it. Returns errno.

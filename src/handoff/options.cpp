@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/text.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::handoff {
 namespace {
@@ -94,14 +94,6 @@ bool skip_word(char* const*& rest, std::string_view choices) {
   const bool found = *rest != nullptr && is_among(*rest, choices);
   rest += found ? 1 : 0;
   return found;
-}
-
-Words remaining_words(char* const* rest) {
-  Words words;
-  for (; *rest != nullptr; ++rest) {
-    words.emplace_back(*rest);
-  }
-  return words;
 }
 
 std::string command_line(const Words& words) {

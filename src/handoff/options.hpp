@@ -44,8 +44,6 @@ bool has_any_letter(const std::vector<Option>& options, std::string_view letters
 // Moves past the next word if it is one of these.
 bool skip_word(char* const*& rest, std::string_view choices);
 
-Words remaining_words(char* const* rest);
-
 // One line that is safe on a terminal, and gives these words back when pasted into a shell.
 std::string command_line(const Words& words);
 

@@ -6,11 +6,11 @@
 
 #include <algorithm>
 
-#include "core/system.hpp"
-#include "core/text.hpp"
 #include "handoff/routes.hpp"
-#include "prepare/reach.hpp"
-#include "probe/host.hpp"
+#include "util/environment_block.hpp"
+#include "util/programs.hpp"
+#include "util/system.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::handoff {
 namespace {
@@ -19,7 +19,7 @@ using layout::Mark;
 
 bool runs_in_seat(pid_t server, const Origin& origin) {
   return !origin.seat.empty() &&
-         value_in(first_environment(server), layout::k_seat_variable) == origin.seat;
+         EnvironmentBlock::of_process(server).find(layout::k_seat_variable) == origin.seat;
 }
 
 // Text for a shell that runs `line` in a seat.

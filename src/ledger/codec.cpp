@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "core/text.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat {
 namespace {
@@ -35,7 +35,7 @@ std::string encode(const Header& header, const std::vector<Share>& shares) {
   std::string bytes(reinterpret_cast<const char*>(&header), sizeof header);
   for (const Share& share : shares) {
     Entry entry{
-        .bytes = share.bytes, .model = share.model, .rank = share.rank, .index = share.index};
+        .bytes = share.bytes, .model = share.model, .rank = share.preference, .index = share.index};
     share.uuid.copy(entry.uuid, sizeof entry.uuid - 1);
     bytes.append(reinterpret_cast<const char*>(&entry), sizeof entry);
   }

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "ledger/layout.hpp"
+#include "abi/layout.hpp"
 #include "place/records.hpp"
 
 // Between records and the bytes of their files. Decoding trusts nothing: any user may have

@@ -14,8 +14,8 @@
 #include <cstdio>
 #include <cstring>
 
-#include "core/error.hpp"
-#include "ledger/layout.hpp"
+#include "abi/layout.hpp"
+#include "util/error.hpp"
 
 namespace gpuseat {
 namespace {
@@ -57,9 +57,9 @@ void Directory::prepare_for_writing() {
     return;
   }
   if (m_path.size() > layout::k_longest_directory) {
-    throw Error(
-        "the ledger's path has {} bytes, and jobs can use one of {}; give --dir a shorter one",
-        m_path.size(), layout::k_longest_directory);
+    throw Error("the ledger's path has {} bytes, and jobs can use one of {}", m_path.size(),
+                layout::k_longest_directory)
+        .with_remedy("give --dir a shorter one");
   }
   if (!open() && errno == ENOENT) {
     create();
@@ -68,8 +68,8 @@ void Directory::prepare_for_writing() {
     fail(errno);
   }
   if (is_network_file_system(m_file.get())) {
-    throw Error("the ledger {} is on a network file system; set GPUSEAT_DIR to a local directory",
-                m_path);
+    throw Error("the ledger {} is on a network file system", m_path)
+        .with_remedy("set GPUSEAT_DIR to a local directory");
   }
   m_prepared = true;
 }
@@ -132,7 +132,8 @@ void Directory::fail(int error) const {
   } else if (error == ENOENT && m_file) {
     remedy = "it was removed while in use, so start again";
   }
-  throw Error("cannot use the ledger {}: {}; {}", m_path, std::strerror(error), remedy);
+  throw Error("cannot use the ledger {}: {}", m_path, std::strerror(error))
+      .with_remedy("{}", remedy);
 }
 
 }  // namespace gpuseat

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "core/system.hpp"
+#include "util/system.hpp"
 
 namespace gpuseat {
 

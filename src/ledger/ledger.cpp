@@ -6,11 +6,12 @@
 
 #include <cerrno>
 #include <climits>
+#include <csignal>
 #include <tuple>
 
 #include "ledger/codec.hpp"
 #include "ledger/seat_processes.hpp"
-#include "probe/host.hpp"
+#include "util/processes.hpp"
 
 namespace gpuseat {
 namespace {
@@ -18,10 +19,8 @@ namespace {
 constexpr char k_administered_path[] = "/run/gpuseat";
 constexpr char k_shared_path[] = "/tmp/gpuseat.v1";
 
-std::string absolute(std::string path) {
-  if (char directory[PATH_MAX]; !path.starts_with('/') && getcwd(directory, PATH_MAX) != nullptr) {
-    path = std::string(directory) + "/" + path;
-  }
+std::string normal_directory(const std::string& given) {
+  const std::string path = absolute_path(given);
   return path.substr(0, std::max<size_t>(path.find_last_not_of('/') + 1, 1));
 }
 
@@ -47,6 +46,13 @@ std::string read_record(const File& file) {
   std::string bytes = read_start(k_usual_size);
   const size_t size = encoded_size(bytes);
   return size > bytes.size() ? read_start(size) : bytes;
+}
+
+char g_ticket_path[PATH_MAX];
+
+void withdraw_and_die(int signal) {
+  unlink(g_ticket_path);
+  raise(signal);
 }
 
 }  // namespace
@@ -89,7 +95,7 @@ void Publication::update(const Ticket& ticket) const {
 
 Ledger::Ledger(const std::string& path) {
   if (!path.empty()) {
-    m_directories.emplace_back(absolute(path), false);
+    m_directories.emplace_back(normal_directory(path), false);
   } else {
     m_directories.emplace_back(k_administered_path, false);
     m_directories.emplace_back(k_shared_path, true);
@@ -148,8 +154,10 @@ void Ledger::scan(LedgerContents& contents, std::set<RecordId> skip, bool with_t
         auto seat = decode_seat(read_record(file), *owner);
         // It has ended only if it is unlocked after it was confirmed; it may have been new.
         live = live || (seat && seat->confirmed && layout::is_locked(file.get()));
-        if (seat && seat->id == id && (live || seat->confirmed)) {
-          (live ? contents.seats : contents.ended).push_back(std::move(*seat));
+        if (seat && seat->id == id && live) {
+          contents.seats.push_back(std::move(*seat));
+        } else if (seat && seat->id == id && seat->confirmed) {
+          contents.ended.push_back(std::move(*seat));
         }
       } else if (auto ticket = live ? decode_ticket(read_record(file), *owner) : std::nullopt;
                  ticket && ticket->id == id) {
@@ -209,7 +217,7 @@ void Ledger::read_processes(Seat& seat) const {
 }
 
 // Locking is what publishes: until then the file is a dead one, which others ignore and which
-// another process of this user may sweep. Then the lock fails or the name is gone; try again.
+// another process of this user may remove. Then the lock fails or the name is gone; try again.
 template <typename Kind>
 Publication Ledger::publish_record(Kind& record) {
   Directory* directory = &m_directories.front();
@@ -273,7 +281,7 @@ std::optional<Publication> Ledger::join(const Seat& seat) const {
   return std::nullopt;
 }
 
-void Ledger::sweep(const LedgerContents& contents) const {
+void Ledger::remove_dead_files(const LedgerContents& contents) const {
   for (const std::string& name : contents.own_dead_files) {
     for (const Directory& directory : m_directories) {
       // While this read lock stands, nobody can bring the file to life.
@@ -281,6 +289,28 @@ void Ledger::sweep(const LedgerContents& contents) const {
           file && layout::try_lock(file.get(), F_RDLCK, 0, 0)) {
         unlinkat(directory.descriptor(), name.c_str(), 0);
       }
+    }
+  }
+}
+
+bool Ledger::end_seat(RecordId id) {
+  const std::string name = layout::k_seat_prefix + format_id(id);
+  return std::ranges::any_of(m_directories, [&](Directory& directory) {
+    return directory.open() && regular_file_owner(directory.open_to_read(name)) == geteuid() &&
+           unlinkat(directory.descriptor(), name.c_str(), 0) == 0;
+  });
+}
+
+// The process still dies of the signal, so that a calling script stops too. A signal that is
+// ignored, as under nohup, stays so, and exec resets the others.
+void withdraw_on_signals(const std::string& path) {
+  g_ticket_path[path.copy(g_ticket_path, PATH_MAX - 1)] = '\0';
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
+    struct sigaction action {};
+    if (sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_DFL) {
+      action.sa_handler = withdraw_and_die;
+      action.sa_flags = static_cast<int>(SA_RESETHAND);
+      sigaction(signal, &action, nullptr);
     }
   }
 }

@@ -79,11 +79,14 @@ public:
   Publication publish(Seat& seat);
   Publication publish(Ticket& ticket);
 
-  // A hold on one of the user's own seats; nothing once it has ended.
+  // A lock on one of the user's own seats; nothing once it has ended.
   std::optional<Publication> join(const Seat& seat) const;
 
+  // Ends one of the user's own seats, though processes still hold it. False if there is none.
+  bool end_seat(RecordId id);
+
   // Removes those of the user's files that are still dead at a second look.
-  void sweep(const LedgerContents& contents) const;
+  void remove_dead_files(const LedgerContents& contents) const;
 
 private:
   void add_enclosing_directory();
@@ -96,5 +99,8 @@ private:
 };
 
 RecordId random_id();
+
+// Removes the ticket at `path` if a signal ends this process while it waits.
+void withdraw_on_signals(const std::string& path);
 
 }  // namespace gpuseat

@@ -8,8 +8,9 @@
 #include <map>
 #include <span>
 
-#include "core/text.hpp"
-#include "probe/host.hpp"
+#include "ledger/codec.hpp"
+#include "util/processes.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat {
 namespace {
@@ -104,6 +105,35 @@ Marks read_marks(const File& file) {
   return marks;
 }
 
+bool mark_own_seat(layout::Mark mark) {
+  constexpr int k_deepest = 64;
+  RecordId id = parse_id(environment_text(layout::k_seat_variable)).value_or(0);
+  bool is_new = false;
+  for (int depth = 0; id != 0 && depth < k_deepest; ++depth) {
+    const std::string path = fmt::format("{}/{}{}", environment_text(layout::k_directory_variable),
+                                         layout::k_seat_prefix, format_id(id));
+    const File file(open(path.c_str(), O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    layout::Header header{};
+    if (pread(file.get(), &header, sizeof header, 0) != sizeof header ||
+        !layout::is_sound(header)) {
+      break;
+    }
+    is_new |= layout::set_mark(file.get(), header, mark);
+    id = header.parent;
+  }
+  return is_new;
+}
+
+void take_over_seat(const File& file) {
+  const int32_t pid = getpid();
+  const off_t own = layout::k_first_holder_byte + pid * layout::k_bytes_per_pid;
+  if (layout::lock_as_holder(file.get(), pid) &&
+      pwrite(file.get(), &pid, sizeof pid, offsetof(layout::Header, pid)) > 0) {
+    layout::try_lock(file.get(), F_UNLCK, 0, own);
+    layout::try_lock(file.get(), F_UNLCK, own + layout::k_bytes_per_pid, 0);
+  }
+}
+
 // Read and not mapped, since the file's owner could truncate it under us.
 void read_usage(const File& file, Seat& seat) {
   layout::Header header{};
@@ -138,16 +168,30 @@ void read_usage(const File& file, Seat& seat) {
   }
 }
 
-Denials read_denials(const File& file) {
+PeakUse read_peak(const File& file) {
+  layout::Header header{};
+  if (pread(file.get(), &header, sizeof header, 0) != sizeof header || !layout::is_sound(header)) {
+    return {};
+  }
+  Seat seat;
+  seat.shares.resize(header.entry_count);
+  read_usage(file, seat);
+  if (seat.usage.empty()) {
+    return {};
+  }
+  return {std::ranges::max(seat.usage, {}, &Usage::peak).peak, seat.refusals > 0};
+}
+
+FailedAllocations read_failed_allocations(const File& file) {
   using Words = layout::UsageWords;
   layout::Header header{};
-  uint64_t words[Words::k_denied_bytes + 1];
+  uint64_t words[Words::k_failed_bytes + 1];
   if (pread(file.get(), &header, sizeof header, 0) != sizeof header || header.slot_count == 0 ||
       pread(file.get(), words, sizeof words, header.usage_offset) != sizeof words) {
     return {};
   }
-  return {words[Words::k_denials], words[Words::k_standing_denials] != 0,
-          words[Words::k_denied_bytes]};
+  return {words[Words::k_failed_allocations], words[Words::k_standing_failures] != 0,
+          words[Words::k_failed_bytes]};
 }
 
 }  // namespace gpuseat

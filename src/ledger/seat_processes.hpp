@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/system.hpp"
-#include "ledger/marks.hpp"
+#include "abi/marks.hpp"
 #include "place/records.hpp"
+#include "util/system.hpp"
 
 // What a seat's file tells about the job's processes.
 namespace gpuseat {
@@ -31,16 +31,29 @@ struct Marks {
 
 Marks read_marks(const File& file);
 
+// Marks the seat that the environment names, and those around it. False if it had the mark.
+bool mark_own_seat(layout::Mark mark);
+
+// Puts this process's name on a seat that another one has claimed and passed on.
+void take_over_seat(const File& file);
+
 // What the shim has counted, less the processes that have ended.
 void read_usage(const File& file, Seat& seat);
 
+// The highest use on any of a seat's cards, and whether its cap refused anything.
+struct PeakUse {
+  std::optional<Bytes> peak;  // nothing if no process has used CUDA under the shim
+  bool hit_cap = false;
+};
+PeakUse read_peak(const File& file);
+
 // The requests for memory that a cap or the card turned down.
-struct Denials {
+struct FailedAllocations {
   uint64_t count = 0;
   bool standing = false;  // some process has got no memory since its last one
   Bytes latest = 0;
 };
 
-Denials read_denials(const File& file);
+FailedAllocations read_failed_allocations(const File& file);
 
 }  // namespace gpuseat

@@ -6,78 +6,125 @@
 #include <cerrno>
 #include <condition_variable>
 #include <csignal>
+#include <memory>
 #include <mutex>
 #include <tuple>
 
-#include "ledger/layout.hpp"
+#include "abi/layout.hpp"
 
 namespace gpuseat {
+namespace {
 
-struct Watcher::Shared {
-  struct Watch {
-    std::shared_ptr<Shared> shared;
-    std::string name;
-    File file;
-  };
+using namespace std::chrono_literals;
 
+// The records for which this process has a thread.
+struct WatchThreads {
   std::mutex mutex;
   std::condition_variable changed;
-  std::set<std::string> watched;
-  bool has_news = false;
+  std::set<std::string> names;
 };
 
-Watcher::Watcher(const Ledger& ledger) : m_ledger(ledger), m_shared(std::make_shared<Shared>()) {}
+// Never destroyed, as the threads may outlive main(). A forked child has none of them.
+WatchThreads& watch_threads() {
+  static WatchThreads* s_threads = [] {
+    pthread_atfork(nullptr, nullptr, [] { s_threads = new WatchThreads; });
+    return new WatchThreads;
+  }();
+  return *s_threads;
+}
 
-void* Watcher::wait_for_end(void* argument) {
-  const std::unique_ptr<Shared::Watch> watch(static_cast<Shared::Watch*>(argument));
+struct WatchedRecord {
+  std::string name;
+  File file;
+};
+
+void* wait_for_end(void* argument) {
+  const std::unique_ptr<WatchedRecord> record(static_cast<WatchedRecord*>(argument));
   struct flock range = layout::byte_range(F_RDLCK, 0, 0);
-  if (TEMP_FAILURE_RETRY(fcntl(watch->file.get(), F_OFD_SETLKW, &range)) == 0) {
-    {
-      const std::lock_guard lock(watch->shared->mutex);
-      watch->shared->watched.erase(watch->name);
-      watch->shared->has_news = true;
-    }
-    watch->shared->changed.notify_one();
+  if (TEMP_FAILURE_RETRY(fcntl(record->file.get(), F_OFD_SETLKW, &range)) != 0) {
+    return nullptr;  // its name stays, or the waiter would wake again and again
   }
+  WatchThreads& threads = watch_threads();
+  const std::lock_guard lock(threads.mutex);
+  threads.names.erase(record->name);
+  threads.changed.notify_all();
   return nullptr;
 }
 
-void Watcher::watch(const std::string& file_name) {
-  constexpr size_t k_most_threads = 256;
+// Not std::thread, which cannot be given a small stack.
+bool start_watch_thread(std::unique_ptr<WatchedRecord> record) {
   constexpr size_t k_stack_size = 128 << 10;
-
-  const std::lock_guard lock(m_shared->mutex);
-  if (m_shared->watched.size() >= k_most_threads || m_shared->watched.contains(file_name)) {
-    return;
-  }
-  File file = m_ledger.open(file_name);
-  if (!file) {
-    m_shared->has_news |= errno == ENOENT;
-    return;
-  }
-  std::unique_ptr<Shared::Watch> watch(new Shared::Watch{m_shared, file_name, std::move(file)});
-
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, k_stack_size);
   pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-  // Signals are the main thread's business.
-  sigset_t all;
-  sigset_t previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
-  if (pthread_t thread; pthread_create(&thread, &attributes, wait_for_end, watch.get()) == 0) {
-    std::ignore = watch.release();
-    m_shared->watched.insert(file_name);
-  }
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  const AllSignalsBlocked blocked;  // they are the main thread's business
+  pthread_t thread;
+  const bool has_started = pthread_create(&thread, &attributes, wait_for_end, record.get()) == 0;
   pthread_attr_destroy(&attributes);
+  if (has_started) {
+    std::ignore = record.release();
+  }
+  return has_started;
+}
+
+// True if the record has a thread afterwards.
+bool give_thread(const Ledger& ledger, const std::string& name) {
+  constexpr size_t k_most_threads = 64;
+  WatchThreads& threads = watch_threads();
+  const std::lock_guard lock(threads.mutex);
+  if (!threads.names.contains(name) && threads.names.size() < k_most_threads) {
+    auto record = std::make_unique<WatchedRecord>(WatchedRecord{name, ledger.open(name)});
+    if (record->file && start_watch_thread(std::move(record))) {
+      threads.names.insert(name);
+    }
+  }
+  return threads.names.contains(name);
+}
+
+}  // namespace
+
+void Watcher::watch(const std::string& file_name, Method method) {
+  if (m_threaded.contains(file_name)) {
+    return;
+  }
+  if (method == Method::thread && give_thread(m_ledger, file_name)) {
+    m_threaded.insert(file_name);
+    m_polled.erase(file_name);
+  } else {
+    m_polled.insert(file_name);
+  }
+}
+
+bool Watcher::has_polled_record_ended() {
+  return std::erase_if(m_polled, [this](const std::string& name) {
+           const File file = m_ledger.open(name);
+           return file ? !layout::is_locked(file.get()) : errno == ENOENT;
+         }) > 0;
 }
 
 bool Watcher::wait_until(Moment deadline) {
-  std::unique_lock lock(m_shared->mutex);
-  m_shared->changed.wait_for(lock, deadline - now(), [this] { return m_shared->has_news; });
-  return std::exchange(m_shared->has_news, false);
+  // However many records there are, polling looks at no more than 50 of them a second.
+  const Duration poll_interval = std::max<Duration>(250ms, 20ms * m_polled.size());
+  WatchThreads& threads = watch_threads();
+  const auto has_threaded_record_ended = [&] {
+    return std::erase_if(m_threaded, [&](const std::string& name) {
+             return !threads.names.contains(name);
+           }) > 0;
+  };
+  while (!has_polled_record_ended()) {
+    const Duration left = deadline - now();
+    const bool polls_again = !m_polled.empty() && poll_interval < left;
+    std::unique_lock lock(threads.mutex);
+    if (threads.changed.wait_for(lock, polls_again ? poll_interval : left,
+                                 has_threaded_record_ended)) {
+      return true;
+    }
+    if (!polls_again) {
+      return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace gpuseat

@@ -1,29 +1,36 @@
 #pragma once
 
-#include <memory>
+#include <set>
 
 #include "ledger/ledger.hpp"
 
 namespace gpuseat {
 
-// Sleeps until a seat or ticket ends, at no cost meanwhile. The kernel has no way to wait for
-// one of several locks, so each record gets a small thread, which lasts until the record ends.
+// Sleeps until a seat or ticket ends.
 class Watcher {
 public:
-  explicit Watcher(const Ledger& ledger);
+  enum class Method {
+    // At once, and at no cost meanwhile. The kernel has no way to wait for one of several locks,
+    // so the record gets a small thread, which lasts until the record ends. All the watchers of a
+    // process share it. If there is no thread to be had, the record is polled.
+    thread,
+    // Within a second or so, with neither a thread nor an open file.
+    poll,
+  };
 
-  // Does nothing if there are no threads to be had: waiters also poll.
-  void watch(const std::string& file_name);
+  explicit Watcher(const Ledger& ledger) : m_ledger(ledger) {}
+
+  void watch(const std::string& file_name, Method method);
 
   // True if a watched record has ended since the last call; false if `deadline` came first.
   bool wait_until(Moment deadline);
 
 private:
-  struct Shared;
-  static void* wait_for_end(void* argument);
+  bool has_polled_record_ended();
 
   const Ledger& m_ledger;
-  std::shared_ptr<Shared> m_shared;
+  std::set<std::string> m_threaded;
+  std::set<std::string> m_polled;
 };
 
 }  // namespace gpuseat

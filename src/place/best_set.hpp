@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "probe/machine.hpp"
+#include "gpu/machine.hpp"
 
 namespace gpuseat {
 

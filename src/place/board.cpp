@@ -22,7 +22,11 @@ Bytes desktop_use(const Device& device, Bytes outside, std::span<const GpuProces
   Bytes computing_only = 0;
   for (const GpuProcess& process : strangers) {
     const Bytes memory = process.memory.value_or(0);
-    (process.draws ? drawing : computing_only) += memory;
+    if (process.draws) {
+      drawing += memory;
+    } else {
+      computing_only += memory;
+    }
     drawing_only += process.computes ? 0 : memory;
   }
   if (device.has_unlisted_desktop) {

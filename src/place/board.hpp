@@ -2,8 +2,8 @@
 
 #include <span>
 
+#include "gpu/machine.hpp"
 #include "place/records.hpp"
-#include "probe/machine.hpp"
 
 namespace gpuseat {
 

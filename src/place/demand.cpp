@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <functional>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
 #include "place/device_names.hpp"
+#include "util/error.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat {
 namespace {
@@ -30,36 +30,36 @@ Bytes room_on(const Device& device, const Scope& scope) {
 }
 
 // Why this process may not use the device; empty if it may.
-std::string obstacle(DeviceId id, const Machine& machine, const Scope& scope) {
+Problem obstacle(DeviceId id, const Machine& machine, const Scope& scope) {
   const Device& device = machine.devices[id];
   if (device.partitioned) {
-    return fmt::format("{}; name one like {}:0", device.why_unusable(), device.index);
+    return {device.why_unusable(), fmt::format("name one like {}:0", device.index)};
   }
   if (!device.usable()) {
-    return device.why_unusable() + "; choose another";
+    return {device.why_unusable(), "choose another"};
   }
   if (scope.parent != nullptr && parent_share(scope, device) == nullptr) {
-    return "it is outside the seat that this command runs in; ask for it in the outer claim";
+    return {"it is outside the seat that this command runs in", "ask for it in the outer claim"};
   }
   if (!contains(scope.visible, id)) {
-    return fmt::format("CUDA_VISIBLE_DEVICES={} hides it; choose another, or unset that variable",
-                       scope.mask);
+    return {fmt::format("CUDA_VISIBLE_DEVICES={} hides it", scope.mask),
+            "choose another, or unset that variable"};
   }
-  return "";
+  return {};
 }
 
 [[noreturn]] void refuse_machine(const Machine& machine, const Scope& scope) {
   if (machine.devices.empty()) {
-    throw NoGpuError("the NVIDIA driver finds no GPU; see what nvidia-smi says");
+    throw no_gpu_error("the NVIDIA driver finds no GPU").with_remedy("see what nvidia-smi says");
   }
   for (const DeviceId id : scope.visible) {
     if (const Device& device = machine.devices[id]; !device.usable()) {
-      throw NoGpuError("no usable GPU (GPU {}: {}); see what nvidia-smi says", device.label(),
-                       device.why_unusable());
+      throw no_gpu_error("no usable GPU (GPU {}: {})", device.label(), device.why_unusable())
+          .with_remedy("see what nvidia-smi says");
     }
   }
-  throw NoGpuError("CUDA_VISIBLE_DEVICES='{}' leaves no GPU visible; change or unset it",
-                   scope.mask);
+  throw no_gpu_error("CUDA_VISIBLE_DEVICES='{}' leaves no GPU visible", scope.mask)
+      .with_remedy("change or unset it");
 }
 
 // Whether each device that --device names must be taken, and not just some of them.
@@ -88,7 +88,7 @@ public:
       const std::string shortfall =
           m_ids.empty() ? "no GPU"
                         : fmt::format("only {} of the {} GPUs needed", m_ids.size(), m_needed);
-      throw RequestError("{} {}", shortfall, complaint(dropped));
+      throw Error(Error::Kind::request, complaint(dropped).after(shortfall + " "));
     }
   }
 
@@ -126,32 +126,34 @@ void apply_filters(const Request& request, const Scope& scope, Sieve& sieve) {
   const std::string model = lowercase(request.model);
   sieve.keep([&](const Device& d) { return lowercase(d.name).find(model) != std::string::npos; },
              [&](Dropped dropped) {
-               return fmt::format("can match --model '{}'; the others here are {}", request.model,
-                                  distinct_names(dropped));
+               return Problem{fmt::format("can match --model '{}'", request.model),
+                              "the others here are " + distinct_names(dropped)};
              });
   sieve.keep(
       [&](const Device& d) { return d.compute_capability >= request.min_compute_capability; },
       [&](Dropped dropped) {
         const auto best = best_of(dropped, &Device::compute_capability);
-        return fmt::format("can reach compute capability {}; lower --min-cc to {}",
-                           format_compute_capability(*request.min_compute_capability),
-                           format_compute_capability(best.value_or(ComputeCapability{})));
+        return Problem{
+            "can reach compute capability " +
+                format_compute_capability(*request.min_compute_capability),
+            "lower --min-cc to " + format_compute_capability(best.value_or(ComputeCapability{}))};
       });
   sieve.keep([&](const Device& d) { return is_sold_as_at_least(d, request.min_memory); },
              [&](Dropped dropped) {
-               return fmt::format("can offer {}; lower --min-memory to {}",
-                                  format_size(request.min_memory),
-                                  format_size(best_of(dropped, &Device::total)));
+               return Problem{
+                   "can offer " + format_size(request.min_memory),
+                   "lower --min-memory to " + format_size(best_of(dropped, &Device::total))};
              });
   const auto room = [&](const Device& d) { return room_on(d, scope); };
-  sieve.keep([&](const Device& d) { return !request.memory || request.memory->bytes <= room(d); },
-             [&](Dropped dropped) {
-               return fmt::format(
-                   "can hold {}{}; ask for at most {}M, or leave --memory out",
-                   format_size(request.memory->bytes),
-                   scope.parent != nullptr ? " in the seat that this command runs in" : "",
-                   best_of(dropped, room) / k_mib);
-             });
+  sieve.keep(
+      [&](const Device& d) { return !request.memory || request.memory->bytes <= room(d); },
+      [&](Dropped dropped) {
+        return Problem{
+            fmt::format("can hold {}{}", format_size(request.memory->bytes),
+                        scope.parent != nullptr ? " in the seat that this command runs in" : ""),
+            fmt::format("ask for at most {}M, or leave --memory out",
+                        best_of(dropped, room) / k_mib)};
+      });
 }
 
 // Gives equal numbers to devices of one model, and makes sure that there are enough of one.
@@ -165,10 +167,9 @@ void number_models(const Machine& machine, const std::vector<DeviceId>& ids, Dem
     most_alike = std::max<size_t>(most_alike, std::ranges::count_if(ids, alike));
   }
   if (most_alike < demand.count) {
-    throw RequestError(
-        "{} GPUs of one model are needed, but at most {} are alike; to mix models, name them with "
-        "--device, or use --gpus all",
-        demand.count, most_alike);
+    throw request_error("{} GPUs of one model are needed, but at most {} are alike", demand.count,
+                        most_alike)
+        .with_remedy("to mix models, name them with --device, or use --gpus all");
   }
 }
 
@@ -184,8 +185,8 @@ void refuse_shortage(const Request& request, const Scope& scope, size_t needed, 
   } else if (!scope.mask.empty()) {
     where = "are left by CUDA_VISIBLE_DEVICES=" + scope.mask;
   }
-  throw RequestError("{} GPUs were asked for, but only {} {}; ask for fewer", needed, available,
-                     where);
+  throw request_error("{} GPUs were asked for, but only {} {}", needed, available, where)
+      .with_remedy("ask for fewer");
 }
 
 }  // namespace
@@ -193,17 +194,17 @@ void refuse_shortage(const Request& request, const Scope& scope, size_t needed, 
 std::vector<DeviceId> permitted_devices(const Request& request, const Machine& machine,
                                         const Scope& scope) {
   std::vector<DeviceId> ids = machine.all();
-  std::erase_if(ids, [&](DeviceId id) { return !obstacle(id, machine, scope).empty(); });
+  std::erase_if(ids, [&](DeviceId id) { return static_cast<bool>(obstacle(id, machine, scope)); });
   if (ids.empty()) {
     refuse_machine(machine, scope);
   }
   // The outer claim has already applied the lab's list, or was allowed past it.
   const auto excluded = scope.parent != nullptr ? std::vector<DeviceId>{}
-                                                : resolve_habit(request.exclude, machine, ids);
+                                                : resolve_configured(request.exclude, machine, ids);
   std::erase_if(ids, [&](DeviceId id) { return contains(excluded, id); });
   if (ids.empty()) {
-    throw NoGpuError("every usable GPU is excluded by {}; shorten that list",
-                     request.exclude.origin);
+    throw no_gpu_error("every usable GPU is excluded by {}", request.exclude.origin)
+        .with_remedy("shorten that list");
   }
   if (request.devices.names.empty()) {
     return ids;
@@ -211,19 +212,31 @@ std::vector<DeviceId> permitted_devices(const Request& request, const Machine& m
 
   std::vector<DeviceId> named;
   for (const DeviceId id : resolve_devices(request.devices, machine, ids, false)) {
-    std::string reason = obstacle(id, machine, scope);
+    Problem reason = obstacle(id, machine, scope);
     if (contains(named, id)) {
-      reason = "it is named twice; name each device once";
+      reason = {"it is named twice", "name each device once"};
     } else if (contains(excluded, id)) {
-      reason = fmt::format("it is excluded by {}; choose another", request.exclude.origin);
+      reason = {"it is excluded by " + request.exclude.origin, "choose another"};
     }
-    if (!reason.empty()) {
-      throw RequestError("{}: cannot use GPU {}: {}", request.devices.origin,
-                         machine.devices[id].label(), reason);
+    if (reason) {
+      throw Error(Error::Kind::request,
+                  reason.after(fmt::format("{}: cannot use GPU {}: ", request.devices.origin,
+                                           machine.devices[id].label())));
     }
     named.push_back(id);
   }
   return named;
+}
+
+std::string why_not_candidate(DeviceId id, const Request& request, const Machine& machine,
+                              const Scope& scope) {
+  if (const Problem problem = obstacle(id, machine, scope)) {
+    return problem.cause;
+  }
+  if (!contains(permitted_devices(request, machine, scope), id)) {
+    return "--device does not name it, or it is excluded";
+  }
+  return "it does not meet --model, --min-cc, --min-memory or --memory, or cannot join a set";
 }
 
 Facts facts_for_demand(const Request& request, size_t permitted) {
@@ -247,8 +260,8 @@ Demand make_demand(const Request& request, const Machine& machine, const Scope& 
   if (several && !(takes_named && scope.allows_several_mig_instances)) {
     sieve.keep([](const Device& d) { return !d.mig_index; },
                [](Dropped) {
-                 return "can join a set, as MIG instances do not; ask for one, or from driver 570 "
-                        "name the instances with --device";
+                 return Problem{"can join a set, as MIG instances do not",
+                                "ask for one, or from driver 570 name the instances with --device"};
                });
   }
 
@@ -259,11 +272,12 @@ Demand make_demand(const Request& request, const Machine& machine, const Scope& 
                 .idle_memory = request.idle_memory,
                 .max_gpus_per_user = scope.parent != nullptr ? 0 : request.max_gpus_per_user};
   if (demand.max_gpus_per_user != 0 && demand.count > demand.max_gpus_per_user) {
-    throw RequestError("{} GPUs were asked for, but max_gpus_per_user is {}; ask for fewer",
-                       demand.count, demand.max_gpus_per_user);
+    throw request_error("{} GPUs were asked for, but max_gpus_per_user is {}", demand.count,
+                        demand.max_gpus_per_user)
+        .with_remedy("ask for fewer");
   }
 
-  const auto preferred = resolve_habit(request.prefer, machine, permitted);
+  const auto preferred = resolve_configured(request.prefer, machine, permitted);
   demand.candidates.reserve(permitted.size());
   for (const DeviceId id : permitted) {
     const Device& device = machine.devices[id];
@@ -271,7 +285,7 @@ Demand make_demand(const Request& request, const Machine& machine, const Scope& 
         {.uuid = device.uuid,
          .bytes = request.memory ? std::max(request.memory->of(room_on(device, scope)), k_mib)
                                  : parent_limit(scope, device),
-         .rank = static_cast<uint16_t>(std::ranges::find(preferred, id) - preferred.begin()),
+         .preference = static_cast<uint16_t>(std::ranges::find(preferred, id) - preferred.begin()),
          .index = device.index});
   }
   if (demand.count > 1 && !takes_named && !request.all_gpus) {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/request.hpp"
+#include "config/request.hpp"
+#include "gpu/machine.hpp"
 #include "place/records.hpp"
-#include "probe/machine.hpp"
 
 namespace gpuseat {
 
@@ -16,9 +16,14 @@ struct Scope {
 };
 
 // The devices that the request may use, going by their names alone; in --device's order if given.
-// Throws NoGpuError if the machine offers none, and Error if the request names one it cannot have.
+// Throws a no_gpu error if the machine offers none, and Error if the request names one it cannot
+// have.
 std::vector<DeviceId> permitted_devices(const Request& request, const Machine& machine,
                                         const Scope& scope);
+
+// For the debug log: why the request's demand leaves the device out.
+std::string why_not_candidate(DeviceId id, const Request& request, const Machine& machine,
+                              const Scope& scope);
 
 // What make_demand needs to know about each of `permitted` devices.
 Facts facts_for_demand(const Request& request, size_t permitted);

@@ -1,8 +1,8 @@
 #include "place/device_names.hpp"
 
-#include "core/error.hpp"
-#include "core/text.hpp"
-#include "probe/mask.hpp"
+#include "gpu/mask.hpp"
+#include "util/error.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat {
 namespace {
@@ -38,20 +38,21 @@ std::vector<DeviceId> resolve_devices(const DeviceList& list, const Machine& mac
   for (const std::string& name : list.names) {
     const std::vector<DeviceId> matches = match_name(name, machine, available);
     if (matches.size() > 1) {
-      throw RequestError("{}: '{}' could be any of GPUs {}; give more of the UUID", list.origin,
-                         name, machine.labels(matches));
+      throw request_error("{}: '{}' could be any of GPUs {}", list.origin, name,
+                          machine.labels(matches))
+          .with_remedy("give more of the UUID");
     }
     if (matches.empty() && !skip_unknown) {
-      throw RequestError("{}: there is no GPU '{}'; this machine has {}", list.origin, name,
-                         machine.labels(machine.all()));
+      throw request_error("{}: there is no GPU '{}'", list.origin, name)
+          .with_remedy("this machine has {}", machine.labels(machine.all()));
     }
     ids.insert(ids.end(), matches.begin(), matches.end());
   }
   return ids;
 }
 
-std::vector<DeviceId> resolve_habit(const DeviceList& list, const Machine& machine,
-                                    std::span<const DeviceId> available) {
+std::vector<DeviceId> resolve_configured(const DeviceList& list, const Machine& machine,
+                                         std::span<const DeviceId> available) {
   std::vector<DeviceId> ids;
   for (DeviceId id : resolve_devices(list, machine, available, list.from_file)) {
     ids.push_back(id);

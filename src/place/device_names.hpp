@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "core/request.hpp"
-#include "probe/machine.hpp"
+#include "config/request.hpp"
+#include "gpu/machine.hpp"
 
 namespace gpuseat {
 
@@ -13,7 +13,7 @@ std::vector<DeviceId> resolve_devices(const DeviceList& list, const Machine& mac
                                       std::span<const DeviceId> available, bool skip_unknown);
 
 // The same for `prefer` and `exclude`, where a card in MIG mode stands for all its instances.
-std::vector<DeviceId> resolve_habit(const DeviceList& list, const Machine& machine,
-                                    std::span<const DeviceId> available);
+std::vector<DeviceId> resolve_configured(const DeviceList& list, const Machine& machine,
+                                         std::span<const DeviceId> available);
 
 }  // namespace gpuseat

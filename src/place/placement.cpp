@@ -86,7 +86,7 @@ std::vector<DeviceId> place(const Board& board, const Demand& demand, uid_t uid)
   std::ranges::sort(ranked, {}, [&](const Candidate& candidate) {
     const auto free = static_cast<int64_t>(board[candidate.id].free());
     // The highest index last of all, since people without gpuseat land on 0.
-    return std::tuple(candidate.share->rank, demand.pack ? free : -free,
+    return std::tuple(candidate.share->preference, demand.pack ? free : -free,
                       board.machine().devices[candidate.id].utilisation.value_or(0),
                       -static_cast<int64_t>(candidate.id));
   });
@@ -102,7 +102,7 @@ std::vector<DeviceId> devices_to_hold_back(const Board& board, const Demand& dem
     const Card& card = board[candidate.id];
     const Bytes lacking =
         demand.exclusive ? card.seated : saturating_subtract(candidate.share->bytes, card.free());
-    return std::tuple(card.held_for != 0, card.taken_whole, lacking, candidate.share->rank,
+    return std::tuple(card.held_for != 0, card.taken_whole, lacking, candidate.share->preference,
                       -static_cast<int64_t>(candidate.id));
   });
   return choose(board, demand, uid, std::move(ranked), false);

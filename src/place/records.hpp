@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "core/units.hpp"
+#include "util/units.hpp"
 
 // Seats and tickets as values. The ledger stores them; placement and the queue decide on them.
 namespace gpuseat {
@@ -18,9 +18,9 @@ using RecordId = uint64_t;  // random; 0 stands for none
 // One device that a demand could take, or that a seat has.
 struct Share {
   std::string uuid;
-  Bytes bytes = 0;     // 0 for all of the device
-  uint16_t model = 0;  // the devices of one seat all have the same number
-  uint16_t rank = 0;   // lower is preferred
+  Bytes bytes = 0;          // 0 for all of the device
+  uint16_t model = 0;       // the devices of one seat all have the same number
+  uint16_t preference = 0;  // lower is preferred
   unsigned index = 0;
 
   friend bool operator==(const Share&, const Share&) = default;

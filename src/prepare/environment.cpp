@@ -1,11 +1,13 @@
 #include "prepare/environment.hpp"
 
 #include <cstdlib>
+#include <stdexcept>
 
-#include "core/text.hpp"
 #include "ledger/codec.hpp"
 #include "prepare/frameworks.hpp"
-#include "tune/cpus.hpp"
+#include "prepare/variables.hpp"
+#include "util/cpus.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat {
 namespace {
@@ -19,6 +21,9 @@ void show_devices(Environment& environment, std::string mask, std::string uuids)
 }  // namespace
 
 void Environment::set(std::string name, std::string value) {
+  if (find_variable(name) == nullptr) {
+    throw std::logic_error(name + " is not in the table of variables");
+  }
   std::erase(m_removals, name);
   for (auto& [known, known_value] : m_variables) {
     if (known == name) {
@@ -31,7 +36,7 @@ void Environment::set(std::string name, std::string value) {
 
 void Environment::unset(const char* name) {
   std::erase_if(m_variables, [name](const auto& variable) { return variable.first == name; });
-  if (environment_value(name) && std::ranges::count(m_removals, name) == 0) {
+  if (m_inherited.find(name) && std::ranges::count(m_removals, name) == 0) {
     m_removals.emplace_back(name);
   }
 }
@@ -42,17 +47,17 @@ std::string_view Environment::value_of(const char* name) const {
       return value;
     }
   }
-  return std::ranges::count(m_removals, name) == 0 ? environment_text(name) : "";
+  return std::ranges::count(m_removals, name) == 0 ? m_inherited.text(name) : "";
 }
 
 void Environment::set_default(const char* name, std::string value) {
-  if (!environment_value(name)) {
+  if (!m_inherited.find(name)) {
     set(name, std::move(value));
   }
 }
 
 void Environment::put_first(const char* name, const std::string& place) {
-  const std::string_view inherited = environment_text(name);
+  const std::string_view inherited = m_inherited.text(name);
   if (split(inherited, ':')[0] != place) {
     set(name, inherited.empty() ? place : place + ":" + std::string(inherited));
   }
@@ -70,24 +75,21 @@ void Environment::apply() const {
   }
 }
 
-Environment gpu_environment(const Request& request, const Machine& machine, const Claim& claim) {
+void show_gpus(Environment& environment, const Request& request, const Machine& machine,
+               const Claim& claim) {
   std::vector<std::string> uuids;
   for (const DeviceId id : claim.devices) {
     uuids.push_back(machine.devices[id].uuid);
   }
   const std::string by_uuid = join(uuids, ",");
-  Environment environment;
   show_devices(environment, claim.seat.mask_has_indices ? machine.labels(claim.devices) : by_uuid,
                by_uuid);
   prepare_frameworks(environment, request);
-  return environment;
 }
 
-Environment cpu_environment() {
-  Environment environment;
+void hide_gpus(Environment& environment) {
   show_devices(environment, "-1", "");
   prepare_frameworks_for_cpu(environment);
-  return environment;
 }
 
 void add_seat(Environment& environment, const Request& request, const Claim& claim) {

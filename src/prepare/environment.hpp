@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "claim/claim.hpp"
+#include "util/environment_block.hpp"
 
 namespace gpuseat {
 
@@ -16,6 +17,9 @@ public:
     std::string wanted;
   };
 
+  explicit Environment(EnvironmentBlock inherited) : m_inherited(std::move(inherited)) {}
+
+  // `name` must be in the table of variables.
   void set(std::string name, std::string value);
 
   // Keeps an inherited variable from the job.
@@ -35,6 +39,7 @@ public:
   // Makes it this process's own, just before exec.
   void apply() const;
 
+  const EnvironmentBlock& inherited() const { return m_inherited; }
   const std::vector<std::pair<std::string, std::string>>& variables() const { return m_variables; }
   const std::vector<std::string>& removals() const { return m_removals; }
   const std::vector<Overruled>& overruled() const { return m_overruled; }
@@ -46,6 +51,7 @@ public:
   std::string_view value_of(const char* name) const;
 
 private:
+  EnvironmentBlock m_inherited;
   std::vector<std::pair<std::string, std::string>> m_variables;
   std::vector<std::string> m_removals;
   std::vector<Overruled> m_overruled;
@@ -53,10 +59,10 @@ private:
 };
 
 // Shows the job its devices and sets up the frameworks.
-Environment gpu_environment(const Request& request, const Machine& machine, const Claim& claim);
+void show_gpus(Environment& environment, const Request& request, const Machine& machine,
+               const Claim& claim);
 
-// Hides every GPU.
-Environment cpu_environment();
+void hide_gpus(Environment& environment);
 
 // Lets the job's processes find their seat and keep it alive.
 void add_seat(Environment& environment, const Request& request, const Claim& claim);

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "probe/context_size.hpp"
+#include "abi/context_size.hpp"
 
 namespace gpuseat {
 namespace {
@@ -26,10 +26,14 @@ Bytes margin_of(const Seat& seat, const Device& device) {
 
 void prepare_frameworks(Environment& environment, const Request& request) {
   const bool grows = request.alloc == AllocMode::growth;
-  // The user's own variable beats a default or a habit, but not a flag on this command.
+  // The user's own variable beats a default or a config file, but not a flag on this command.
   const auto set_mode = [&](const char* name, bool value) {
     const char* text = value ? "true" : "false";
-    request.alloc_is_flag ? environment.set(name, text) : environment.set_default(name, text);
+    if (request.alloc_is_flag) {
+      environment.set(name, text);
+    } else {
+      environment.set_default(name, text);
+    }
   };
   set_mode("TF_FORCE_GPU_ALLOW_GROWTH", grows);
   set_mode("XLA_PYTHON_CLIENT_PREALLOCATE", !grows);
@@ -54,7 +58,7 @@ void size_frameworks(Environment& environment, const Seat& seat, std::span<const
                      const std::string& support_directory) {
   if (!seat.is_slice()) {
     for (const char* name : {k_tensorflow_reserve, k_jax_fraction}) {
-      if (environment_value(name)) {
+      if (environment.inherited().find(name)) {
         environment.set(name, "");  // left over from a slice that this job was started from
       }
     }
@@ -70,7 +74,9 @@ void size_frameworks(Environment& environment, const Seat& seat, std::span<const
   }
   // TensorFlow takes it from what is free once its context has started, but is yet to grow.
   constexpr Bytes k_context_growth = 64 * k_mib;
-  reserve += seat.context_bytes ? 0 : k_context_growth;
+  if (!seat.context_bytes) {
+    reserve += k_context_growth;
+  }
   environment.put_first("PYTHONPATH", support_directory + "/python");
   environment.set(k_tensorflow_reserve, std::to_string(reserve / k_mib));
   environment.set(k_jax_fraction, fmt::format("0.{:03}", std::max<Bytes>(thousandths, 1)));

@@ -5,8 +5,8 @@
 #include <chrono>
 #include <thread>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "util/error.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat {
 namespace {
@@ -20,12 +20,12 @@ std::optional<std::string>& kept_copy() {
 }
 
 // Python imports anything that is in the hook's directory.
-std::string problem_with_installed_files() {
+Problem problem_with_installed_files() {
   const std::string directory = installed_directory();
-  std::string problem = why_unusable(directory + "/" GPUSEAT_SHIM_NAME);
+  Problem problem = why_unusable(directory + "/" GPUSEAT_SHIM_NAME);
   for (const char* name : {"", "/python", "/python/sitecustomize.py", "/python/_gpuseat_calls.py",
                            "/gpuseat-handoff", "/gpuseat-rank-cores"}) {
-    if (problem.empty()) {
+    if (!problem) {
       problem = why_unusable(directory + name);
     }
   }
@@ -48,11 +48,12 @@ void await_reinstall() {
   while (g_usable_stamp != 0 && installed_shim_stamp() != g_usable_stamp) {
     const int64_t stamp = installed_shim_stamp();
     std::this_thread::sleep_for(250ms);
-    const std::string problem = problem_with_installed_files();
-    if (problem.empty() && installed_shim_stamp() == stamp) {
+    const Problem problem = problem_with_installed_files();
+    if (!problem && installed_shim_stamp() == stamp) {
       g_usable_stamp = stamp;
-    } else if (!problem.empty() && std::chrono::steady_clock::now() > deadline) {
-      throw Error("the job was not started, as gpuseat was removed meanwhile: {}", problem);
+    } else if (problem && std::chrono::steady_clock::now() > deadline) {
+      throw Error(Error::Kind::other,
+                  problem.after("the job was not started, as gpuseat was removed meanwhile: "));
     }
   }
 }
@@ -63,8 +64,8 @@ std::string library_directory() {
   if (const auto copy = inherited_support_files()) {
     return *copy;
   }
-  if (const std::string problem = problem_with_installed_files(); !problem.empty()) {
-    throw Error("{}", problem);
+  if (const Problem problem = problem_with_installed_files()) {
+    throw Error(Error::Kind::other, problem);
   }
   return installed_directory();
 }
@@ -72,7 +73,7 @@ std::string library_directory() {
 void keep_support_files() {
   if (const Preload preload = find_preload(); preload.directory == installed_directory()) {
     kept_copy() = copy_support_files();
-  } else if (preload.problem.empty()) {
+  } else if (!preload.problem) {
     kept_copy() = preload.directory;
   }
 }
@@ -86,7 +87,7 @@ Preload find_preload() {
   }
   await_reinstall();
   const int64_t stamp = installed_shim_stamp();
-  if (std::string problem = problem_with_installed_files(); !problem.empty()) {
+  if (Problem problem = problem_with_installed_files()) {
     return {.problem = std::move(problem)};
   }
   g_usable_stamp = stamp;
@@ -101,9 +102,8 @@ Preload find_preload() {
   if (directory.find_first_of(":;$") == std::string::npos) {
     return {.directory = directory, .needs_search_path = true};
   }
-  return {.problem = directory +
-                     "/" GPUSEAT_SHIM_NAME
-                     " cannot be preloaded from that path; install gpuseat under a plainer one"};
+  return {.problem = {directory + "/" GPUSEAT_SHIM_NAME " cannot be preloaded from that path",
+                      "install gpuseat under a plainer one"}};
 }
 
 std::string shim_first(const std::string& directory, std::string others) {
@@ -124,8 +124,9 @@ void add_preload(Environment& environment, const Preload& preload) {
   if (preload.needs_search_path) {
     environment.put_first("LD_LIBRARY_PATH", preload.directory);
   }
-  environment.set("LD_PRELOAD", shim_first(preload.needs_search_path ? "" : preload.directory,
-                                           std::string(environment_text("LD_PRELOAD"))));
+  environment.set("LD_PRELOAD",
+                  shim_first(preload.needs_search_path ? "" : preload.directory,
+                             std::string(environment.inherited().text("LD_PRELOAD"))));
 }
 
 }  // namespace gpuseat

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "prepare/environment.hpp"
-#include "prepare/installation.hpp"
+#include "util/installation.hpp"
 
 namespace gpuseat {
 
@@ -11,7 +11,7 @@ std::string library_directory();
 
 // How the job's processes can load the shim that came with this program.
 struct Preload {
-  std::string problem;    // why they cannot; if so, the rest is empty
+  Problem problem;        // why they cannot; if so, the rest is empty
   std::string directory;  // that of the shim and the Python start-up hook
   bool needs_search_path = false;
 };

@@ -26,8 +26,7 @@ add_library(gpuseat_shim MODULE
   seat_hold.cpp
   start.cpp
   stream_hooks.cpp)
-target_include_directories(gpuseat_shim PRIVATE ..)
-target_compile_definitions(gpuseat_shim PRIVATE GPUSEAT_SHIM_NAME="${shim_name}")
+target_link_libraries(gpuseat_shim PRIVATE gpuseat_abi)
 # Some distributions turn on the C++ library's assertions, which would need that library, and
 # glibc's, which musl lacks.
 target_compile_options(gpuseat_shim PRIVATE

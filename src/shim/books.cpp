@@ -75,7 +75,7 @@ Reservation Books::reserve(Ordinal device, Bytes bytes) {
     granted = meter.try_add(device, bytes);
   }
   if (!granted) {
-    meter.record_denial(bytes);
+    meter.record_failure(bytes);
     meter.report_refusal(device, bytes);
   }
   return {granted ? &meter : nullptr, device, bytes};

@@ -9,8 +9,8 @@
 #include <cstring>
 #include <string_view>
 
-#include "ledger/layout.hpp"
-#include "ledger/seat_mask.hpp"
+#include "abi/layout.hpp"
+#include "abi/seat_mask.hpp"
 #include "shim/container.hpp"
 #include "shim/loaded_objects.hpp"
 #include "shim/rank_mask.hpp"

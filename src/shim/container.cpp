@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "container/inside.hpp"
-#include "ledger/seat_mask.hpp"
+#include "abi/inside_container.hpp"
+#include "abi/seat_mask.hpp"
 #include "shim/seat_hold.hpp"
 
 namespace gpuseat::shim {

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/uuid.hpp"
+#include "abi/uuid.hpp"
 
 namespace gpuseat::cuda {
 

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "handoff/watched.hpp"
+#include "abi/watched_programs.hpp"
 #include "shim/container.hpp"
 #include "shim/loaded_objects.hpp"
 #include "shim/seat_hold.hpp"

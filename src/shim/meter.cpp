@@ -127,17 +127,17 @@ void Meter::report_refusal(Ordinal device, Bytes bytes) {
           mebibytes(round_up(enough, 1 << 30)) >> 10);
 }
 
-void Meter::record_denial(Bytes bytes) {
+void Meter::record_failure(Bytes bytes) {
   for (int i = 0; i < m_count; ++i) {
-    m_accounts[i].record_denial(bytes);
+    m_accounts[i].record_failure(bytes);
   }
-  set_denied(true);
+  set_failing(true);
 }
 
-void Meter::set_denied(bool denied) {
-  if (__atomic_exchange_n(&m_denied, denied, __ATOMIC_RELAXED) != denied) {
+void Meter::set_failing(bool is_failing) {
+  if (__atomic_exchange_n(&m_is_failing, is_failing, __ATOMIC_RELAXED) != is_failing) {
     for (int i = 0; i < m_count; ++i) {
-      m_accounts[i].add_standing_denials(denied ? 1 : -1);
+      m_accounts[i].add_standing_failures(is_failing ? 1 : -1);
     }
   }
 }

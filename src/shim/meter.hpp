@@ -58,11 +58,11 @@ public:
   bool record_activity(Ordinal device);  // true once a second at most
   void report_refusal(Ordinal device, Bytes bytes);
 
-  // A denial, by a cap or by the card, stands until this process is next granted memory.
-  void record_denial(Bytes bytes);
+  // A failed allocation, by a cap or by the card, stands until this process is next granted memory.
+  void record_failure(Bytes bytes);
   void record_grant() {
-    if (__atomic_load_n(&m_denied, __ATOMIC_RELAXED)) {
-      set_denied(false);
+    if (__atomic_load_n(&m_is_failing, __ATOMIC_RELAXED)) {
+      set_failing(false);
     }
   }
 
@@ -79,11 +79,11 @@ private:
   template <typename Visit>
   void for_each_account(Ordinal device, Visit visit);
   bool identify(Ordinal device);
-  void set_denied(bool denied);
+  void set_failing(bool is_failing);
 
   SeatAccount m_accounts[k_deepest_nesting];
   int m_count;
-  bool m_denied = false;
+  bool m_is_failing = false;
   Device m_devices[k_most_devices]{};
 };
 
@@ -109,7 +109,7 @@ public:
     }
     const Status status = allocate();
     if (status == k_out_of_memory) {
-      m_meter->record_denial(m_bytes);
+      m_meter->record_failure(m_bytes);
     }
     return status;
   }

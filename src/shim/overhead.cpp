@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "probe/context_size.hpp"
+#include "abi/context_size.hpp"
 
 namespace gpuseat::shim {
 namespace {

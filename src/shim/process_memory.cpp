@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "probe/process_list.hpp"
+#include "abi/process_list.hpp"
 #include "shim/loader.hpp"
 
 namespace gpuseat::shim {

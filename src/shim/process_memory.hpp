@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "probe/nvml_api.hpp"
+#include "abi/nvml_api.hpp"
 #include "shim/meter.hpp"
 
 namespace gpuseat::shim {

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "probe/launchers.hpp"
+#include "abi/launchers.hpp"
 #include "shim/container.hpp"
 #include "shim/seat_hold.hpp"
 

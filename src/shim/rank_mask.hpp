@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ledger/layout.hpp"
-#include "ledger/seat_mask.hpp"
+#include "abi/layout.hpp"
+#include "abi/seat_mask.hpp"
 
 // The mask of a process in its seat, and what launchers and --per-rank do to it.
 namespace gpuseat::shim {

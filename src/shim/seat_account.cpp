@@ -161,13 +161,13 @@ bool SeatAccount::record_refusal() {
   return __atomic_fetch_add(word(layout::UsageWords::k_refusals), 1, k_order) == 0;
 }
 
-void SeatAccount::record_denial(Bytes bytes) {
-  __atomic_store_n(word(layout::UsageWords::k_denied_bytes), bytes, k_order);
-  __atomic_fetch_add(word(layout::UsageWords::k_denials), 1, k_order);
+void SeatAccount::record_failure(Bytes bytes) {
+  __atomic_store_n(word(layout::UsageWords::k_failed_bytes), bytes, k_order);
+  __atomic_fetch_add(word(layout::UsageWords::k_failed_allocations), 1, k_order);
 }
 
-void SeatAccount::add_standing_denials(int64_t change) {
-  __atomic_fetch_add(word(layout::UsageWords::k_standing_denials), change, k_order);
+void SeatAccount::add_standing_failures(int64_t change) {
+  __atomic_fetch_add(word(layout::UsageWords::k_standing_failures), change, k_order);
 }
 
 }  // namespace gpuseat::shim

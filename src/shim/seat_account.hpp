@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ledger/layout.hpp"
+#include "abi/layout.hpp"
 
 namespace gpuseat::shim {
 
@@ -36,8 +36,8 @@ public:
   // True for the job's first.
   bool record_refusal();
 
-  void record_denial(Bytes bytes);
-  void add_standing_denials(int64_t change);
+  void record_failure(Bytes bytes);
+  void add_standing_failures(int64_t change);
 
 private:
   bool take_slot();

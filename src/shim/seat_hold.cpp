@@ -11,7 +11,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "ledger/marks.hpp"
+#include "abi/marks.hpp"
 #include "shim/container.hpp"
 
 // A hold is a locked open file description, kept in two ways. A descriptor survives exec, but

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ledger/marks.hpp"
+#include "abi/marks.hpp"
 
 // Keeps the job's seat, and those it is nested in, alive for as long as this process lives.
 namespace gpuseat::shim {

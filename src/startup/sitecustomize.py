@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 TENSORFLOW_RESERVE = "TF_DEVICE_MIN_SYS_MEMORY_IN_MB"
 NEED_CALLS = ("GPUSEAT_FLOAT32_MATH", "GPUSEAT_MIXED_DTYPE", "GPUSEAT_REPEATABLE")
-RANK_INDICES = ("LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_STEP_ID")
+RANK_VARIABLES = os.environ.get("GPUSEAT_RANK_VARIABLES", "").split(",")
 
 
 def seat_value(name: str) -> "str | None":
@@ -162,6 +162,6 @@ sys.meta_path.insert(
 )
 if any(map(os.environ.get, NEED_CALLS)):
     sys.meta_path.insert(0, AfterImport(dict(__import__("_gpuseat_calls").AFTER_IMPORT)))
-if os.environ.get("GPUSEAT_CORE_SHARE") and any(map(os.environ.get, RANK_INDICES)):
+if os.environ.get("GPUSEAT_CORE_SHARE") and any(map(os.environ.get, RANK_VARIABLES)):
     take_part_of_cores()
 hand_over()

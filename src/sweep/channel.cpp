@@ -7,8 +7,8 @@
 #include <cerrno>
 #include <cstring>
 
-#include "core/error.hpp"
-#include "core/text.hpp"
+#include "util/error.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::sweep {
 namespace {
@@ -24,7 +24,7 @@ struct alignas(cmsghdr) Attachment {
 std::pair<File, File> open_channel() {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    throw Error("cannot open a socket: {}; check 'ulimit -a'", std::strerror(errno));
+    throw Error("cannot open a socket: {}", std::strerror(errno)).with_remedy("check 'ulimit -a'");
   }
   return {File(ends[0]), File(ends[1])};
 }
@@ -73,7 +73,7 @@ std::optional<Message> receive_message(const File& channel) {
     message.files.emplace_back(descriptor);
   }
   if ((header.msg_flags & MSG_CTRUNC) != 0) {
-    throw Error("too many files are open to take a seat; raise 'ulimit -n'");
+    throw Error("too many files are open to take a seat").with_remedy("raise 'ulimit -n'");
   }
   return message;
 }

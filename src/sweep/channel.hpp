@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "core/system.hpp"
+#include "util/system.hpp"
 
 // Messages between two processes, with open files attached.
 namespace gpuseat::sweep {
@@ -20,7 +20,7 @@ std::pair<File, File> open_channel();
 bool send_message(const File& channel, std::span<const std::string> fields,
                   std::span<const int> files = {});
 
-// Nothing once the other end has gone. What that wrote with a plain write() comes as one field.
+// Nothing once the other end has gone.
 std::optional<Message> receive_message(const File& channel);
 
 }  // namespace gpuseat::sweep

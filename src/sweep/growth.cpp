@@ -4,13 +4,13 @@
 
 namespace gpuseat::sweep {
 
-Request whole_card_request(Request request, const Ration& ration) {
+Request whole_card_request(Request request, const MemoryGrant& memory) {
   request.memory.reset();
-  request.min_memory = std::max(request.min_memory, ration.card);
+  request.min_memory = std::max(request.min_memory, memory.card);
   return request;
 }
 
-std::vector<Request> larger_requests(const Request& request, const Ration& outgrown) {
+std::vector<Request> larger_requests(const Request& request, const MemoryGrant& outgrown) {
   if (outgrown.slice == 0) {
     // --min-memory goes by sizes that are rounded up to whole GiB.
     const Bytes sold_as = (outgrown.card + k_gib - 1) / k_gib * k_gib;

@@ -2,16 +2,16 @@
 
 #include <vector>
 
-#include "core/request.hpp"
+#include "config/request.hpp"
 #include "sweep/job.hpp"
 
 namespace gpuseat::sweep {
 
 // What to ask for after `outgrown` was too small, in the order to try. Any of them may be more
 // than the machine can ever give.
-std::vector<Request> larger_requests(const Request& request, const Ration& outgrown);
+std::vector<Request> larger_requests(const Request& request, const MemoryGrant& outgrown);
 
-// All of a card that is no smaller than the one in `ration`.
-Request whole_card_request(Request request, const Ration& ration);
+// All of a card that is no smaller than the one in `memory`.
+Request whole_card_request(Request request, const MemoryGrant& memory);
 
 }  // namespace gpuseat::sweep

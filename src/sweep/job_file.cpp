@@ -8,12 +8,12 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
-#include <map>
+#include <unordered_map>
 
-#include "core/error.hpp"
-#include "core/hash.hpp"
-#include "core/system.hpp"
-#include "core/text.hpp"
+#include "util/error.hpp"
+#include "util/hash.hpp"
+#include "util/system.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::sweep {
 namespace {
@@ -22,11 +22,13 @@ constexpr std::string_view k_byte_order_mark = "\xef\xbb\xbf";
 
 void refuse_unless_text(std::string_view text, std::string_view name) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    throw RequestError("{} is in UTF-16; convert it with 'iconv -f UTF-16 -t UTF-8'", name);
+    throw request_error("{} is in UTF-16", name)
+        .with_remedy("convert it with 'iconv -f UTF-16 -t UTF-8'");
   }
   if (const size_t place = text.find('\0'); place != std::string_view::npos) {
-    throw RequestError("{} has a NUL byte in line {}; give a UTF-8 text file of one command a line",
-                       name, 1 + std::ranges::count(text.substr(0, place), '\n'));
+    throw request_error("{} has a NUL byte in line {}", name,
+                        1 + std::ranges::count(text.substr(0, place), '\n'))
+        .with_remedy("give a UTF-8 text file of one command a line");
   }
 }
 
@@ -49,8 +51,8 @@ std::string read_all(int input, std::string_view name) {
   std::array<char, 16384> buffer;
   for (ssize_t length = 0; (length = read(input, buffer.data(), buffer.size())) != 0;) {
     if (length < 0 && errno != EINTR && errno != EAGAIN) {
-      throw RequestError("cannot read {}: {}; give a file of one command a line", name,
-                         std::strerror(errno));
+      throw request_error("cannot read {}: {}", name, std::strerror(errno))
+          .with_remedy("give a file of one command a line");
     }
     if (length < 0) {
       pollfd waited{.fd = input, .events = POLLIN};
@@ -62,7 +64,8 @@ std::string read_all(int input, std::string_view name) {
       break;  // it will be refused, and may be endless
     }
     if (text.size() > k_largest) {
-      throw RequestError("{} is larger than {}; split it", name, format_size(k_largest));
+      throw request_error("{} is larger than {}", name, format_size(k_largest))
+          .with_remedy("split it");
     }
   }
   return text;
@@ -75,8 +78,7 @@ Jobs parse_jobs(std::string_view text, std::string_view name) {
   const auto lines = split(text, text.find('\n') != std::string_view::npos ? '\n' : '\r');
   Jobs jobs;
   jobs.reserve(std::ranges::count_if(lines, begins_job));
-  // Not a hash table, whose ceil() would make every launch load libm.
-  std::map<JobId, size_t> copies;
+  std::unordered_map<JobId, size_t> copies;
   for (size_t i = 0; i < lines.size(); ++i) {
     if (!begins_job(lines[i])) {
       continue;
@@ -85,8 +87,8 @@ Jobs parse_jobs(std::string_view text, std::string_view name) {
     std::string command(clean(lines[i]));
     while (continues(command)) {
       if (++i == lines.size() || clean(lines[i]).empty()) {
-        throw RequestError("line {} of {} ends in a backslash, but nothing follows; remove it", i,
-                           name);
+        throw request_error("line {} of {} ends in a backslash, but nothing follows", i, name)
+            .with_remedy("remove it");
       }
       // Its indentation may be all that parts two words.
       const std::string_view rest = clean(lines[i]);
@@ -95,7 +97,7 @@ Jobs parse_jobs(std::string_view text, std::string_view name) {
     const JobId first = stable_hash(command);
     jobs.push_back({.id = stable_hash(fmt::format("\n{}", copies[first]++), first),
                     .line = line,
-                    .command = UnforkedString(command)});
+                    .command = command});
   }
   return jobs;
 }
@@ -107,8 +109,8 @@ Jobs read_jobs(const std::string& path) {
   const std::string name = shell_quote(path);
   const File file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
   if (!file) {
-    throw RequestError("cannot open {}: {}; give a file of one command a line", name,
-                       std::strerror(errno));
+    throw request_error("cannot open {}: {}", name, std::strerror(errno))
+        .with_remedy("give a file of one command a line");
   }
   return parse_jobs(read_all(file.get(), name), name);
 }

@@ -4,7 +4,7 @@
 
 namespace gpuseat::sweep {
 
-// `name` is for messages. Throws RequestError if `text` is not a list of commands.
+// `name` is for messages. Throws a request error if `text` is not a list of commands.
 Jobs parse_jobs(std::string_view text, std::string_view name);
 
 // "-" is standard input, which is read to its end.

@@ -5,8 +5,8 @@
 
 #include <cerrno>
 
-#include "core/text.hpp"
-#include "ledger/layout.hpp"
+#include "abi/layout.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::sweep {
 namespace {
@@ -61,9 +61,10 @@ void Journal::keep_others_out() const {
   }
   struct flock holder = layout::byte_range(F_WRLCK, k_sweep_byte, 1);
   fcntl(m_file.get(), F_GETLK, &holder);
-  throw Error("another sweep{} is already running in {}; wait for it, or give another --logs",
+  throw Error("another sweep{} is already running in {}",
               holder.l_pid > 0 ? fmt::format(" (pid {})", holder.l_pid) : "",
-              shell_quote(m_logs.path()));
+              shell_quote(m_logs.path()))
+      .with_remedy("wait for it, or give another --logs");
 }
 
 void Journal::check_header() const {
@@ -79,11 +80,12 @@ void Journal::check_header() const {
   const std::string path = shell_quote(m_logs.path_of(k_name));
   const auto version = parse_version(split(head, '\n')[0]);
   if (!version) {
-    throw Error("{} is not a sweep's journal; move it away, or give another --logs", path);
+    throw Error("{} is not a sweep's journal", path)
+        .with_remedy("move it away, or give another --logs");
   }
   if (*version > k_journal_version) {
-    throw Error("{} is of version {}, from a newer gpuseat; upgrade, or give another --logs", path,
-                *version);
+    throw Error("{} is of version {}, from a newer gpuseat", path, *version)
+        .with_remedy("upgrade, or give another --logs");
   }
 }
 

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "container/command.hpp"
-#include "core/text.hpp"
+#include "handoff/container_command.hpp"
 #include "handoff/escape.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::sweep {
 

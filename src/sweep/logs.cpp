@@ -8,8 +8,8 @@
 #include <cstdio>
 #include <cstring>
 
-#include "core/text.hpp"
-#include "ledger/layout.hpp"
+#include "abi/layout.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::sweep {
 namespace {
@@ -124,14 +124,15 @@ void Logs::fail(int error) const {
   } else if (error == ENOLCK || error == ENOSYS || error == EOPNOTSUPP) {
     remedy = "its file system has no locks, so give a local directory with --logs";
   }
-  throw LogsError(error, fmt::format("cannot write to {}: {}; {}", shell_quote(m_path),
-                                     std::strerror(error), remedy));
+  throw LogsError(error,
+                  {fmt::format("cannot write to {}: {}", shell_quote(m_path), std::strerror(error)),
+                   std::string(remedy)});
 }
 
 std::string log_name(const Job& job) {
   return job.start.log.empty()
              ? fmt::format("{:04}-{:08x}.log", job.line, static_cast<uint32_t>(job.id))
-             : std::string(job.start.log);
+             : job.start.log;
 }
 
 }  // namespace gpuseat::sweep

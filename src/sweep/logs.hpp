@@ -1,14 +1,15 @@
 #pragma once
 
-#include "core/error.hpp"
-#include "core/system.hpp"
 #include "sweep/job.hpp"
+#include "util/error.hpp"
+#include "util/system.hpp"
 
 namespace gpuseat::sweep {
 
+// A failure to write to the logs directory. A keeper passes its errno on as its exit status.
 class LogsError : public Error {
 public:
-  LogsError(int error, const std::string& message) : Error("{}", message), m_error(error) {}
+  LogsError(int error, Problem problem) : Error(Kind::other, std::move(problem)), m_error(error) {}
   int error() const { return m_error; }  // an errno value
 
 private:

@@ -4,9 +4,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "cli/output.hpp"
-#include "core/text.hpp"
 #include "sweep/report.hpp"
+#include "util/output.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::sweep {
 namespace {
@@ -15,18 +15,18 @@ using namespace std::chrono_literals;
 
 constexpr std::string_view k_erase_line = "\r\x1b[K";
 
-std::string totals(const Roster& roster) {
-  std::string text = fmt::format("{} running, {} done, {} failed", roster.count(State::running),
-                                 roster.count(State::done), roster.count(State::failed));
-  const bool has_more = roster.count(State::running) + roster.count(State::pending) > 0;
-  if (const auto left = roster.time_left(); left && has_more) {
+std::string totals(const JobTable& table) {
+  std::string text = fmt::format("{} running, {} done, {} failed", table.count(State::running),
+                                 table.count(State::done), table.count(State::failed));
+  const bool has_more = table.count(State::running) + table.count(State::pending) > 0;
+  if (const auto left = table.time_left(); left && has_more) {
     text += fmt::format(", {} left", format_duration(*left + 999ms));
   }
   return text;
 }
 
-size_t finished(const Roster& roster) {
-  return roster.count(State::done) + roster.count(State::failed);
+size_t finished(const JobTable& table) {
+  return table.count(State::done) + table.count(State::failed);
 }
 
 // A sweep that was sent to the background leaves the prompt alone.
@@ -46,25 +46,25 @@ std::optional<size_t> terminal_width(int descriptor) {
   return size.ws_col > 0 ? size.ws_col : k_usual_width;
 }
 
-std::string progress_bar(const Roster& roster, size_t width) {
+std::string progress_bar(const JobTable& table, size_t width) {
   constexpr size_t k_shortest = 5;
   constexpr size_t k_longest = 30;
   constexpr size_t k_usual_text = 56;  // so that the bar keeps its length while the numbers grow
-  const size_t all = roster.jobs().size();
-  const std::string text = fmt::format("{}/{}  {}", finished(roster), all, totals(roster));
+  const size_t all = table.jobs().size();
+  const std::string text = fmt::format("{}/{}  {}", finished(table), all, totals(table));
   const size_t taken = std::max(text.size(), k_usual_text) + 3;
   if (width < taken + k_shortest) {
     return shorten(text, width);
   }
   const size_t length = std::min(width - taken, k_longest);
-  const size_t full = length * finished(roster) / all;
-  const size_t begun = length * (finished(roster) + roster.count(State::running)) / all;
+  const size_t full = length * finished(table) / all;
+  const size_t begun = length * (finished(table) + table.count(State::running)) / all;
   return fmt::format("[{}{}{}] {}", std::string(full, '#'), std::string(begun - full, '='),
                      std::string(length - begun, '.'), text);
 }
 
-Progress::Progress(const Roster& roster, const Logs& logs, bool quiet)
-    : m_roster(roster),
+Progress::Progress(const JobTable& table, const Logs& logs, bool quiet)
+    : m_table(table),
       m_logs(logs),
       m_quiet(quiet),
       m_has_bar(!quiet && terminal_width(STDERR_FILENO)) {}
@@ -86,7 +86,7 @@ void Progress::erase_bar() {
 void Progress::warn(std::string_view text) {
   if (is_being_read()) {
     erase_bar();
-    cli::say(text);
+    say(text);
   }
 }
 
@@ -96,11 +96,12 @@ void Progress::note(std::string_view text) {
   }
 }
 
-void Progress::claim_said(const std::string& text) {
-  if (text.starts_with("waiting for ")) {
+void Progress::claim_said(const Notice& notice) {
+  const std::string text = notice.problem.text();
+  if (notice.kind == Notice::Kind::waiting) {
     m_wait = text;
-    m_wait_due = m_roster.count(State::running) == 0 ? now() + 1s : k_never;
-  } else if (!text.starts_with("got GPU ") && !text.empty() && m_said.insert(text).second) {
+    m_wait_due = m_table.count(State::running) == 0 ? now() + 1s : k_never;
+  } else if (notice.kind == Notice::Kind::remark && m_said.insert(text).second) {
     note(text);
   }
 }
@@ -124,8 +125,8 @@ void Progress::job_ended(const Job& job) {
     text += ", see " + shell_quote(m_logs.path_of(log_name(job)));
   }
   if (!m_has_bar) {
-    text = fmt::format("[{}/{}] {} ({})", finished(m_roster), m_roster.jobs().size(), text,
-                       totals(m_roster));
+    text = fmt::format("[{}/{}] {} ({})", finished(m_table), m_table.jobs().size(), text,
+                       totals(m_table));
   }
   warn(text);
 }
@@ -145,7 +146,7 @@ Duration Progress::refresh() {
   }
   m_drawn = moment;
   // Writing to the last column would wrap on some terminals.
-  std::string bar = progress_bar(m_roster, terminal_width(STDERR_FILENO).value_or(1) - 1);
+  std::string bar = progress_bar(m_table, terminal_width(STDERR_FILENO).value_or(1) - 1);
   if (bar != m_bar && is_in_foreground() && is_being_read()) {
     m_bar = std::move(bar);
     write_all(STDERR_FILENO, fmt::format("\r{}\x1b[K", m_bar));

@@ -2,8 +2,8 @@
 
 #include <set>
 
+#include "sweep/job_table.hpp"
 #include "sweep/logs.hpp"
-#include "sweep/roster.hpp"
 
 namespace gpuseat::sweep {
 
@@ -11,12 +11,12 @@ namespace gpuseat::sweep {
 std::optional<size_t> terminal_width(int descriptor);
 
 // No wider than `width`, and shorter as that shrinks.
-std::string progress_bar(const Roster& roster, size_t width);
+std::string progress_bar(const JobTable& table, size_t width);
 
 // What a running sweep says on standard error: a bar on a terminal, else a line for each job.
 class Progress {
 public:
-  Progress(const Roster& roster, const Logs& logs, bool quiet);
+  Progress(const JobTable& table, const Logs& logs, bool quiet);
   ~Progress() { erase_bar(); }
 
   // Even when quiet.
@@ -26,7 +26,7 @@ public:
 
   // Each is shown once, as every job's claim gives the same. A wait is shown only if it lasts,
   // and is not for the sweep's own jobs.
-  void claim_said(const std::string& text);
+  void claim_said(const Notice& notice);
   void seated();
 
   void job_ended(const Job& job);
@@ -38,7 +38,7 @@ private:
   bool is_being_read();
   void erase_bar();
 
-  const Roster& m_roster;
+  const JobTable& m_table;
   const Logs& m_logs;
   bool m_quiet;
   bool m_has_bar;

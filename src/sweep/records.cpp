@@ -1,28 +1,26 @@
 #include "sweep/records.hpp"
 
-#include <nlohmann/json.hpp>
-
-#include "core/text.hpp"
 #include "ledger/codec.hpp"
+#include "util/json.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::sweep {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using std::chrono::milliseconds;
 
 std::string as_line(const Json& record) {
-  return record.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json_text(record, {.ascii = false}) + "\n";
 }
 
 Json parse_object(std::string_view line) {
-  Json json = Json::parse(line, nullptr, false);
+  Json json = parse_json(line);
   // If it was torn, the whole fields end at one of its commas.
   line = line.substr(0, k_largest_end_record);
   for (size_t comma = 0;
        json.is_discarded() && (comma = line.rfind(',')) != std::string_view::npos;) {
     line = line.substr(0, comma);
-    json = Json::parse(std::string(line) + "}", nullptr, false);
+    json = parse_json(std::string(line) + "}");
   }
   return json.is_object() ? json : Json::object();
 }
@@ -43,14 +41,14 @@ std::string text(const Json& record, const char* key) {
 Start parse_start(const Json& record) {
   const std::string log = text(record, "log");
   const bool is_log_name = log.ends_with(".log") && log.find('/') == std::string::npos;
-  return {.log = UnforkedString(is_log_name ? log : ""),
+  return {.log = is_log_name ? log : "",
           .time = static_cast<int64_t>(number(record, "time", uint64_t{1} << 33).value_or(0)),
           .gpus = text(record, "gpus"),
-          .ration = {.slice = number(record, "memory", k_largest_size).value_or(0),
+          .memory = {.slice = number(record, "memory", k_largest_size).value_or(0),
                      .card = number(record, "card_memory", k_largest_size).value_or(0)}};
 }
 
-Result parse_result(const Json& record, int status) {
+JobResult parse_result(const Json& record, int status) {
   const auto duration = number(record, "milliseconds", uint64_t{1} << 36);
   return {.status = status,
           .duration = duration ? std::optional<Duration>(milliseconds(*duration)) : std::nullopt,
@@ -63,23 +61,21 @@ Result parse_result(const Json& record, int status) {
 }  // namespace
 
 std::string start_record(const Job& job, const Start& start) {
-  Json record{{"event", "start"},
-              {"job", format_id(job.id)},
-              {"log", std::string(start.log)},
-              {"time", start.time}};
+  Json record{
+      {"event", "start"}, {"job", format_id(job.id)}, {"log", start.log}, {"time", start.time}};
   if (!start.gpus.empty()) {
     record["gpus"] = start.gpus;
-    record["card_memory"] = start.ration.card;
+    record["card_memory"] = start.memory.card;
   }
-  if (start.ration.slice != 0) {
-    record["memory"] = start.ration.slice;
+  if (start.memory.slice != 0) {
+    record["memory"] = start.memory.slice;
   }
-  record["command"] = std::string(job.command);
+  record["command"] = job.command;
   return as_line(record);
 }
 
 // What matters most comes first, where it is most likely to outlast a torn write.
-std::string end_record(JobId job, const Result& result) {
+std::string end_record(JobId job, const JobResult& result) {
   constexpr size_t k_longest_text = 150;
   Json record{{"event", "end"}, {"job", format_id(job)}, {"status", result.status}};
   if (result.out_of_memory) {

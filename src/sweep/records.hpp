@@ -13,11 +13,11 @@ constexpr size_t k_largest_end_record = 1024;
 
 struct Event {
   JobId job = 0;
-  std::variant<Start, Result> what;
+  std::variant<Start, JobResult> what;
 };
 
 std::string start_record(const Job& job, const Start& start);
-std::string end_record(JobId job, const Result& result);
+std::string end_record(JobId job, const JobResult& result);
 
 // Nothing if `line` is not a journal's first.
 std::optional<int> parse_version(std::string_view line);

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "core/system.hpp"
-#include "core/text.hpp"
 #include "sweep/report.hpp"
+#include "util/system.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::sweep {
 namespace {
@@ -36,11 +36,12 @@ std::string shorten_command(const std::string& command, size_t width) {
   return head + command.substr(start);
 }
 
-class Table {
+// Prints the jobs as rows, in columns that are wide enough for all.
+class Rows {
 public:
-  Table(const Roster& roster, const Logs& logs, std::optional<size_t> width, const Printer& print)
+  Rows(const JobTable& table, const Logs& logs, std::optional<size_t> width, const Printer& print)
       : m_logs(logs), m_width(width.value_or(SIZE_MAX)), m_print(print) {
-    for (const Job& job : roster.jobs()) {
+    for (const Job& job : table.jobs()) {
       const Cells cells = cells_of(job);
       for (size_t i = 0; i < cells.size() && job.state != State::pending; ++i) {
         m_widths[i] = std::max(m_widths[i], cells[i].size());
@@ -51,7 +52,7 @@ public:
   void heading() const { row({"LINE", "RESULT", "TIME", "PEAK"}, "COMMAND"); }
 
   void job(const Job& job) const {
-    row(cells_of(job), on_one_line(std::string(job.command)));
+    row(cells_of(job), on_one_line(job.command));
     if (job.state != State::failed || !job.result) {
       return;
     }
@@ -71,7 +72,7 @@ private:
   using Cells = std::array<std::string, 4>;
 
   static Cells cells_of(const Job& job) {
-    const Result result = job.result.value_or(Result{});
+    const JobResult result = job.result.value_or(JobResult{});
     return {std::to_string(job.line), describe_outcome(job),
             result.duration ? format_job_time(*result.duration) : "-",
             result.peak ? format_size(*result.peak) : "-"};
@@ -91,23 +92,23 @@ private:
   std::array<size_t, 4> m_widths{4, 6, 4, 4};
 };
 
-std::string summary(const Roster& roster, const Logs& logs) {
-  std::string text = fmt::format("{}: {} done, {} failed", counted(roster.jobs().size(), "job"),
-                                 roster.count(State::done), roster.count(State::failed));
+std::string summary(const JobTable& table, const Logs& logs) {
+  std::string text = fmt::format("{}: {} done, {} failed", counted(table.jobs().size(), "job"),
+                                 table.count(State::done), table.count(State::failed));
   for (const auto& [state, name] :
        {std::pair(State::running, "still running"), std::pair(State::interrupted, "interrupted"),
         std::pair(State::pending, "not started")}) {
-    if (roster.count(state) > 0) {
-      text += fmt::format(", {} {}", roster.count(state), name);
+    if (table.count(state) > 0) {
+      text += fmt::format(", {} {}", table.count(state), name);
     }
   }
   text += fmt::format(". Logs: {}\n", printable(shell_quote(logs.path())));
-  if (roster.count(State::done) + roster.count(State::failed) < roster.jobs().size()) {
+  if (table.count(State::done) + table.count(State::failed) < table.jobs().size()) {
     text += "The same command resumes the sweep.\n";
   }
-  if (roster.count(State::failed) > 0) {
-    const bool hit_cap = std::ranges::any_of(roster.jobs(), [](const Job& job) {
-      return job.result && job.result->out_of_memory && job.start.ration.slice != 0;
+  if (table.count(State::failed) > 0) {
+    const bool hit_cap = std::ranges::any_of(table.jobs(), [](const Job& job) {
+      return job.result && job.result->out_of_memory && job.start.memory.slice != 0;
     });
     text += fmt::format("--retry-failed reruns the failures{}.\n",
                         hit_cap ? "; --grow gives more memory to those that lacked it" : "");
@@ -132,21 +133,24 @@ std::string format_job_time(Duration duration) {
                         : format_duration(duration);
 }
 
-void print_table(const Roster& roster, const Logs& logs, std::optional<size_t> width,
+void print_table(const JobTable& table, const Logs& logs, std::optional<size_t> width,
                  const Printer& print) {
-  const size_t rows = roster.jobs().size() - roster.count(State::pending);
+  const size_t rows = table.jobs().size() - table.count(State::pending);
   const bool is_too_long = width && rows > k_most_rows_on_terminal;
-  const Table table(roster, logs, width, print);
+  const Rows printer(table, logs, width, print);
   size_t shown = 0;
   // Failures come last, where the eye falls.
   for (const State state : {State::done, State::running, State::interrupted, State::failed}) {
-    size_t room = !is_too_long ? rows : state == State::done ? 0 : k_most_failures_on_terminal;
-    for (auto job = roster.jobs().begin(); job != roster.jobs().end() && room > 0; ++job) {
+    size_t room = rows;
+    if (is_too_long) {
+      room = state == State::done ? 0 : k_most_failures_on_terminal;
+    }
+    for (auto job = table.jobs().begin(); job != table.jobs().end() && room > 0; ++job) {
       if (job->state == state) {
         if (shown++ == 0) {
-          table.heading();
+          printer.heading();
         }
-        table.job(*job);
+        printer.job(*job);
         --room;
       }
     }
@@ -154,7 +158,7 @@ void print_table(const Roster& roster, const Logs& logs, std::optional<size_t> w
   if (shown < rows) {
     print(fmt::format("{} rows are left out; through a pipe, the table has all.\n", rows - shown));
   }
-  print((rows > 0 ? "\n" : "") + summary(roster, logs));
+  print((rows > 0 ? "\n" : "") + summary(table, logs));
 }
 
 }  // namespace gpuseat::sweep

@@ -63,8 +63,8 @@ def test_standard_output_is_the_number_alone(single):
     assert result.stdout == f"{int(result.stdout)}\n"
     assert_near({"batch_size": int(result.stdout)}, (0.9 * 8192 - CONTEXT - 1000) / 10)
     *trials, answer = result.stderr.splitlines()
-    assert trials[0] == "gpuseat: size 2 fits, with a peak of 1.7 GiB out of 7.2 GiB"
-    assert len(trials) <= 4 and "1.7 GiB fixed, and 10.0 MiB per sample" in answer
+    assert trials[0] == "gpuseat: size 2 fits, with a peak of 1.4 GiB out of 7.2 GiB"
+    assert len(trials) <= 4 and "1.4 GiB fixed, and 10.0 MiB per sample" in answer
     assert batch(single, "-m 8G --quiet").stderr == ""
     assert single.seats() == [] and not list(single.directory.glob("gpuseat-batch-*"))
 
@@ -189,7 +189,8 @@ def test_a_trial_that_hangs_after_one_rank_ran_out_is_too_large(single):
 
 @pytest.mark.parametrize("refused", ["try 99999 1 take 2", "try 99999 1"])
 def test_a_refusal_that_the_program_can_do_without_is_no_failure(single, refused):
-    assert_near(search(single, "-m 8G --headroom 0", f"{LINEAR} {refused}"), 648)
+    result = search(single, "-m 8G --headroom 0", f"{LINEAR} {refused}")
+    assert_near(result, (8192 - CONTEXT - 1000) / 10)
 
 
 def test_a_refusal_that_jax_recovers_from_does_not_hide_its_failure(single):

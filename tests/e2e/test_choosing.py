@@ -71,7 +71,8 @@ def test_slices_spread_unless_packed(server):
 
 
 def test_the_less_utilised_of_equals_wins(make_lab):
-    assert make_lab(cards(utilisation=5) + cards(utilisation=80)).mask() == "0"
+    quiet, loaded = (cards(utilisation=load, used_mib=300) for load in (5, 80))
+    assert make_lab(quiet + loaded).mask() == "0"
 
 
 def test_outside_use_makes_a_card_busy_except_under_slurm(make_lab):

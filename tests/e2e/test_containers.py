@@ -145,7 +145,7 @@ def test_an_apptainer_options_value_is_not_taken_for_the_image(host, option):
 
 def test_the_cap_is_shared_with_the_rest_of_the_job(host, make_lab):
     script = "gpuseat-container docker run IMAGE"
-    client = host.spawn("gpuseat", "run", "-m", "3G", "sh", "-c", f"exec {script}")
+    client = host.spawn("gpuseat", "run", "-m", "2500M", "sh", "-c", f"exec {script}")
     first = start_container(host, make_lab, client, FILL.replace("GIB)", "GIB // 2)"))
     assert first.line() == "2 True True"
     [seat] = host.seats()

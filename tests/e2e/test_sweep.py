@@ -207,8 +207,8 @@ def test_waiting_beside_long_jobs_piles_up_no_threads(make_lab):
     sweep = Sweep(lab, *["sleep 0.02"] * 30, held("a"), quick("b"))
     process = sweep.start("--memory", "10%", "--quiet")
     sweep.wait_for("a")
-    (usher,) = eventually(lab.waiting)
-    assert len(list(Path(f"/proc/{usher}/task").iterdir())) < 160
+    (broker,) = eventually(lab.waiting)
+    assert len(list(Path(f"/proc/{broker}/task").iterdir())) < 20
     sweep.release("a")
     assert process.wait(30) == 0
 

@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "probe/nvml_api.hpp"
+#include "abi/nvml_api.hpp"
 #include "same_abi.hpp"
 
 namespace gpuseat::nvml {

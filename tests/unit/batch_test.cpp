@@ -149,37 +149,38 @@ TEST(BatchWatch, TrialTimeStartsOnTheGpu) {
   EXPECT_EQ(watch.look({.time = 210s, .on_gpu = true}), Finding::time_is_up);
 }
 
-TEST(BatchWatch, NoTrialPassesWithinFifteenSecondsOfADenial) {
+TEST(BatchWatch, NoTrialPassesWithinFifteenSecondsOfAFailedAllocation) {
   Watch watch(10s);
   EXPECT_EQ(watch.look({.time = 100s, .on_gpu = true}), Finding::none);
   for (const Moment time : {109s, 110s, 123s}) {
-    EXPECT_EQ(watch.look({.time = time, .on_gpu = true, .denials = {1}}), Finding::none);
+    EXPECT_EQ(watch.look({.time = time, .on_gpu = true, .failures = {1}}), Finding::none);
   }
-  EXPECT_EQ(watch.look({.time = 124s, .on_gpu = true, .denials = {1}}), Finding::time_is_up);
+  EXPECT_EQ(watch.look({.time = 124s, .on_gpu = true, .failures = {1}}), Finding::time_is_up);
 }
 
 TEST(BatchWatch, APatientAllocatorGetsTimeToFail) {
   Watch watch(10s);
   const auto at = [&](Moment time) {
-    return watch.look({.time = time, .on_gpu = true, .allocator = Allocator::patient});
+    return watch.look(
+        {.time = time, .on_gpu = true, .allocator = Allocator::retries_after_refusal});
   };
   EXPECT_EQ(at(100s), Finding::none);
   EXPECT_EQ(at(124s), Finding::none);
   EXPECT_EQ(at(125s), Finding::time_is_up);
 }
 
-TEST(BatchWatch, EndlessDenialsEndATimedTrial) {
+TEST(BatchWatch, EndlessFailuresEndATimedTrial) {
   Watch watch(10s);
   const auto at = [&](uint64_t second) {
-    return watch.look({.time = second * 1s, .on_gpu = true, .denials = {second}});
+    return watch.look({.time = second * 1s, .on_gpu = true, .failures = {second}});
   };
   for (uint64_t second = 100; second < 170; ++second) {
     EXPECT_EQ(at(second), Finding::none);
   }
-  EXPECT_EQ(at(170), Finding::always_denied);
+  EXPECT_EQ(at(170), Finding::always_failing);
 }
 
-TEST(BatchWatch, ATrialThatDoesNothingAfterADenialIsStuck) {
+TEST(BatchWatch, ATrialThatDoesNothingAfterAFailedAllocationIsStuck) {
   Watch watch(k_never);
   const auto at = [&](Moment time, Moment last_active) {
     return watch.look({time, true, last_active, {.count = 1, .standing = true}});

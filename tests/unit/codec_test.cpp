@@ -18,7 +18,7 @@ Ticket sample_ticket(const Machine& machine) {
   ticket.demand = demand_for(machine, 2, k_gib);
   ticket.demand.pack = true;
   ticket.demand.max_gpus_per_user = 3;
-  ticket.demand.candidates[1].rank = 4;
+  ticket.demand.candidates[1].preference = 4;
   return ticket;
 }
 

@@ -3,12 +3,12 @@
 #include <random>
 #include <set>
 
-#include "core/text.hpp"
 #include "diagnose/embedded.hpp"
 #include "diagnose/explain.hpp"
 #include "diagnose/files.hpp"
 #include "diagnose/python/loader.hpp"
 #include "diagnose/releases.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::diagnose {
 namespace {

@@ -1,4 +1,4 @@
-#include "probe/mask.hpp"
+#include "gpu/mask.hpp"
 
 #include <gtest/gtest.h>
 

@@ -62,7 +62,7 @@ private:
     demand.max_gpus_per_user = pick(2) * pick(5);
     for (DeviceId id : m_machine.all()) {
       demand.candidates[id].model = m_machine.devices[id].total / k_gib;
-      demand.candidates[id].rank = pick(2);
+      demand.candidates[id].preference = pick(2);
     }
     if (demand.candidates.size() > 1 && pick(2) == 0) {
       demand.candidates.erase(demand.candidates.begin() + pick(demand.candidates.size()));

@@ -22,7 +22,8 @@ TEST(Placement, RanksByPreferenceThenMemoryThenLoadThenIndex) {
   EXPECT_EQ(placed(machine, demand), Ids{2});
   machine.devices[3].total += k_gib;
   EXPECT_EQ(placed(machine, demand), Ids{3});
-  demand.candidates[1].rank = demand.candidates[2].rank = demand.candidates[3].rank = 1;
+  demand.candidates[1].preference = demand.candidates[2].preference =
+      demand.candidates[3].preference = 1;
   EXPECT_EQ(placed(machine, demand), Ids{0});
 }
 

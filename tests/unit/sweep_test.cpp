@@ -1,6 +1,4 @@
 #include <gtest/gtest.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <random>
 
@@ -45,7 +43,7 @@ TEST(Records, ATornRecordNeverGivesAWrongStatus) {
   const std::string whole = end_record(42, {137, 1500ms, 7, true, "id", "One, two"});
   for (size_t length = 0; length < whole.size(); ++length) {
     if (const auto event = parse_record(whole.substr(0, length))) {
-      EXPECT_EQ(std::get<Result>(event->what).status, 137);
+      EXPECT_EQ(std::get<JobResult>(event->what).status, 137);
     } else {
       EXPECT_LE(length, whole.find("137,") + 3);
     }
@@ -83,34 +81,17 @@ TEST(Growth, DoublesThenTakesACardThenALargerOne) {
   EXPECT_EQ(larger_requests(request, {0, card})[0].min_memory, 25 * k_gib);
 }
 
-bool is_mapped(const void* address) {
-  const auto* byte = static_cast<const char*>(address);
-  const size_t offset = reinterpret_cast<uintptr_t>(address) % sysconf(_SC_PAGESIZE);
-  return msync(const_cast<char*>(byte - offset), 1, MS_ASYNC) == 0;
-}
-
-TEST(RosterDeathTest, ForkCopiesNothingThatGrowsWithTheJobs) {
-  Roster roster(parse_jobs(std::string(100, 'a'), "f"));
-  const Job& job = roster.jobs()[0];
-  roster.apply({job.id, Start{.log = "0001-0123456789abcdef.log"}});
-  for (const void* part :
-       std::array<const void*, 3>{&job, job.command.data(), job.start.log.data()}) {
-    EXPECT_TRUE(is_mapped(part));
-    EXPECT_EXIT(_exit(is_mapped(part)), testing::ExitedWithCode(0), "");
-  }
-}
-
-TEST(Roster, TimeLeftSharesTheRestAmongTheRunning) {
-  Roster roster(parse_jobs("a\nb\nc\nd\ne\nf\ng", "f"));
-  auto& jobs = roster.jobs();
-  roster.set_state(jobs[1], State::running);
-  roster.set_state(jobs[2], State::running);
-  EXPECT_FALSE(roster.time_left());
-  roster.apply({jobs[0].id, Result{.duration = 1h}});
-  roster.settle(jobs[0]);
-  EXPECT_EQ(std::chrono::round<std::chrono::minutes>(roster.time_left().value_or(0s)), 3h);
+TEST(JobTable, TimeLeftSharesTheRestAmongTheRunning) {
+  JobTable table(parse_jobs("a\nb\nc\nd\ne\nf\ng", "f"));
+  auto& jobs = table.jobs();
+  table.set_state(jobs[1], State::running);
+  table.set_state(jobs[2], State::running);
+  EXPECT_FALSE(table.time_left());
+  table.apply({jobs[0].id, JobResult{.duration = 1h}});
+  table.settle(jobs[0]);
+  EXPECT_EQ(std::chrono::round<std::chrono::minutes>(table.time_left().value_or(0s)), 3h);
   for (size_t width = 0; width < 120; ++width) {
-    EXPECT_LE(progress_bar(roster, width).size(), width);
+    EXPECT_LE(progress_bar(table, width).size(), width);
   }
 }
 

@@ -6,8 +6,8 @@
 #include <fstream>
 #include <random>
 
-#include "tune/core_share.hpp"
-#include "tune/tensor_cores.hpp"
+#include "gpu/tensor_cores.hpp"
+#include "prepare/tuning/core_share.hpp"
 
 namespace gpuseat::test {
 namespace {

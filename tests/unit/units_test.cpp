@@ -1,8 +1,8 @@
-#include "core/units.hpp"
+#include "util/units.hpp"
 
 #include <gtest/gtest.h>
 
-#include "core/error.hpp"
+#include "util/error.hpp"
 
 namespace gpuseat {
 namespace {

@@ -7,7 +7,7 @@ import warnings
 from importlib import metadata
 from typing import TYPE_CHECKING
 
-from gpuseat.compat._cores import usable_cores
+from gpuseat._status import usable_cores
 
 if TYPE_CHECKING:
     import tensorflow as tf

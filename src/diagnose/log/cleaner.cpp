@@ -4,7 +4,7 @@
 #include <array>
 #include <cctype>
 
-#include "core/text.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::diagnose {
 namespace {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <string>
 
-#include "core/error.hpp"
+#include "util/error.hpp"
 
 namespace gpuseat::diagnose {
 namespace {
@@ -99,7 +99,8 @@ void refuse_other_compression(std::string_view head) {
       {"PK\x03\x04"sv, "unzip -p"}};
   for (const auto& [magic, program] : k_formats) {
     if (head.starts_with(magic)) {
-      throw Error("it is compressed, but not by gzip; use '{} LOG | gpuseat explain'", program);
+      throw Error("it is compressed, but not by gzip")
+          .with_remedy("use '{} LOG | gpuseat explain'", program);
     }
   }
 }

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstring>
 
-#include "core/error.hpp"
+#include "util/error.hpp"
 
 namespace gpuseat::diagnose {
 namespace {

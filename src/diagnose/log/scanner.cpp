@@ -3,7 +3,7 @@
 #include <cstring>
 #include <utility>
 
-#include "core/text.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::diagnose {
 namespace {

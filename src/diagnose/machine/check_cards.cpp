@@ -1,11 +1,12 @@
 #include <fmt/core.h>
 
-#include "core/system.hpp"
-#include "core/text.hpp"
 #include "diagnose/machine/checks.hpp"
 #include "diagnose/machine/cuda_status.hpp"
 #include "diagnose/machine/kernel.hpp"
-#include "probe/host.hpp"
+#include "gpu/host.hpp"
+#include "util/environment_block.hpp"
+#include "util/system.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::diagnose {
 namespace {
@@ -51,7 +52,7 @@ void check_mask(const std::vector<CardState>& cards, Examination& examination) {
         fmt::format("CUDA_VISIBLE_DEVICES='{}' leaves none of the machine's {} visible.", *mask,
                     counted(working, "GPU")),
         {},
-        {{in_slurm_allocation()
+        {{in_slurm_allocation(EnvironmentBlock::own())
               ? "Ask Slurm for a card with --gres=gpu:1, and leave its mask alone."
               : "Cards are numbered from 0. Correct it, or show them all: $ unset "
                 "CUDA_VISIBLE_DEVICES"}});

@@ -2,14 +2,14 @@
 
 #include <cerrno>
 
-#include "core/system.hpp"
-#include "core/text.hpp"
+#include "abi/nvml_api.hpp"
 #include "diagnose/files.hpp"
 #include "diagnose/machine/checks.hpp"
 #include "diagnose/machine/cuda_status.hpp"
 #include "diagnose/machine/kernel.hpp"
-#include "probe/host.hpp"
-#include "probe/nvml_api.hpp"
+#include "gpu/host.hpp"
+#include "util/system.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::diagnose {
 namespace {

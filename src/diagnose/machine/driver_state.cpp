@@ -9,12 +9,12 @@
 #include <array>
 #include <cerrno>
 
-#include "core/child.hpp"
-#include "core/error.hpp"
-#include "core/system.hpp"
-#include "core/text.hpp"
-#include "probe/probe.hpp"
-#include "probe/visibility.hpp"
+#include "gpu/probe.hpp"
+#include "gpu/visibility.hpp"
+#include "util/child.hpp"
+#include "util/error.hpp"
+#include "util/system.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::diagnose {
 namespace {
@@ -94,7 +94,7 @@ void ask_nvml() {
   tell("version", version.data());
   try {
     tell_cards();
-  } catch (const NoGpuError&) {
+  } catch (const Error&) {
     // It cannot count them, which is reported as having none.
   }
 }

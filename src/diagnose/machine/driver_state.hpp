@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "core/units.hpp"
 #include "diagnose/version.hpp"
+#include "util/units.hpp"
 
 namespace gpuseat::diagnose {
 

@@ -6,10 +6,10 @@
 
 #include <array>
 
-#include "core/system.hpp"
-#include "core/text.hpp"
 #include "diagnose/files.hpp"
 #include "diagnose/pattern.hpp"
+#include "util/system.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::diagnose {
 namespace {

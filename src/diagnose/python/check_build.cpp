@@ -1,11 +1,11 @@
 #include <fmt/core.h>
 
-#include "core/child.hpp"
-#include "core/text.hpp"
 #include "diagnose/files.hpp"
 #include "diagnose/python/checks.hpp"
 #include "diagnose/releases.hpp"
-#include "prepare/reach.hpp"
+#include "util/child.hpp"
+#include "util/programs.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::diagnose {
 namespace {

@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
-#include "core/child.hpp"
-#include "core/text.hpp"
 #include "diagnose/explain.hpp"
 #include "diagnose/python/checks.hpp"
+#include "util/child.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::diagnose {
 namespace {

@@ -4,12 +4,12 @@
 
 #include <unordered_set>
 
-#include "core/child.hpp"
-#include "core/system.hpp"
-#include "core/text.hpp"
 #include "diagnose/files.hpp"
 #include "diagnose/python/checks.hpp"
 #include "diagnose/tables.hpp"
+#include "util/child.hpp"
+#include "util/system.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::diagnose {
 namespace {

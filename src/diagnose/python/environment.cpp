@@ -1,12 +1,12 @@
 #include "diagnose/python/environment.hpp"
 
-#include "core/child.hpp"
-#include "core/error.hpp"
-#include "core/system.hpp"
-#include "core/text.hpp"
 #include "diagnose/files.hpp"
 #include "diagnose/pattern.hpp"
-#include "prepare/reach.hpp"
+#include "util/child.hpp"
+#include "util/error.hpp"
+#include "util/programs.hpp"
+#include "util/system.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::diagnose {
 namespace {
@@ -18,10 +18,8 @@ std::string find_interpreter(const std::string& python) {
   const std::string path =
       is_directory(python) ? python + "/bin/python" : find_program(python).value_or("");
   if (!file_exists(path)) {
-    throw RequestError(
-        "there is no Python at {}; give an interpreter, or a venv's or conda "
-        "environment's directory",
-        shell_quote(python));
+    throw request_error("there is no Python at {}", shell_quote(python))
+        .with_remedy("give an interpreter, or a venv's or conda environment's directory");
   }
   // The file itself is not resolved: a venv's is a link to the Python that it was made from.
   return real_path(directory_of(path)) + "/" + name_of(path);
@@ -107,10 +105,10 @@ void ask_interpreter(PythonEnvironment& environment, Duration limit) {
     }
   }
   if (!environment.version) {
-    throw RequestError(
-        "{} is not a working Python ({}); name another with --python",
-        shell_quote(environment.executable),
-        result.timed_out ? "it does not answer" : fmt::format("exit status {}", result.status));
+    throw request_error(
+        "{} is not a working Python ({})", shell_quote(environment.executable),
+        result.timed_out ? "it does not answer" : fmt::format("exit status {}", result.status))
+        .with_remedy("name another with --python");
   }
 }
 

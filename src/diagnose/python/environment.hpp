@@ -3,8 +3,8 @@
 #include <map>
 #include <optional>
 
-#include "core/units.hpp"
 #include "diagnose/version.hpp"
+#include "util/units.hpp"
 
 namespace gpuseat::diagnose {
 

@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "core/text.hpp"
 #include "diagnose/files.hpp"
 #include "diagnose/pattern.hpp"
 #include "diagnose/tables.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::diagnose {
 

@@ -8,9 +8,9 @@
 
 #include <algorithm>
 
-#include "core/system.hpp"
-#include "core/text.hpp"
 #include "diagnose/files.hpp"
+#include "util/system.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::diagnose {
 namespace {

@@ -42,24 +42,12 @@ def test_sets_exactly_the_snippets_variables(single, argument, env, ranks):
     }
 
 
-@pytest.mark.parametrize(
-    ("membership", "files"),
-    [
-        ("0::/a/b", {"a/cpu.max": "250000 100000", "a/b/cpu.max": "max 100000"}),
-        (
-            "4:memory:/m\n3:cpu,cpuacct:/a",
-            {"cpu,cpuacct/a/cpu.cfs_quota_us": "25", "cpu,cpuacct/a/cpu.cfs_period_us": "10"},
-        ),
-    ],
-)
-def test_a_cgroup_quota_lowers_the_usable_cores(single, tmp_path, membership, files):
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    script = f"""
-    from pathlib import Path
-    from gpuseat.compat._cores import cgroup_cores
-    assert cgroup_cores({membership!r}, Path("{tmp_path}")) == 2.5
+def test_the_usable_cores_are_the_programs(single):
+    script = """
+    import os
+    os.environ.update(SLURM_JOB_ID="1", SLURM_CPUS_ON_NODE="1")
+    from gpuseat.compat.cuda_opt import usable_cores
+    assert usable_cores() == 1
     """
     run_script(single, script)
 

@@ -1,0 +1,103 @@
+
+#include <algorithm>
+
+#include "cli/arguments.hpp"
+#include "cli/help.hpp"
+#include "cli/json.hpp"
+#include "util/error.hpp"
+#include "util/installation.hpp"
+#include "util/log.hpp"
+#include "util/output.hpp"
+#include "util/text.hpp"
+
+namespace gpuseat::cli {
+namespace {
+
+bool is_help(std::string_view word) {
+  return word == "--help" || word == "-h" || word == "help";
+}
+
+// The command that `words` begin with. For help, the first word of a two-word name will do.
+const Command& find_command(char** words, bool for_help) {
+  const std::string_view first = words[0];
+  const std::string_view second = words[1] != nullptr ? words[1] : "";
+  const Command* family = nullptr;
+  std::vector<std::string> names;
+  for (const Command* command : commands()) {
+    const auto parts = split(command->name, ' ');
+    if (parts[0] == first && (parts.size() == 1 || parts[1] == second)) {
+      return *command;
+    }
+    if (family == nullptr && parts[0] == first) {
+      family = command;
+    }
+    names.emplace_back(parts[0]);
+  }
+  if (family != nullptr && (is_help(second) || (for_help && second.empty()))) {
+    return *family;
+  }
+  if (family != nullptr) {
+    throw Error("write 'gpuseat {} [options]'", family->name).with_remedy("add --help to see them");
+  }
+  if (const auto meant = closest(first, names)) {
+    throw Error("unknown command '{}'", first).with_remedy("did you mean '{}'?", *meant);
+  }
+  throw Error("unknown command '{}'", first)
+      .with_remedy("to start a program, write 'gpuseat run -- {} ...'", first);
+}
+
+int execute(const Command& command, int argc, char** argv) {
+  if ((command.takes & Command::k_json) != 0 &&
+      std::find(argv, argv + argc, std::string_view("--json")) != argv + argc) {
+    print_failures_as_json();
+  }
+  Invocation invocation = parse_arguments(command, argc, argv);
+  if (invocation.help) {
+    print(command_help(command));
+    return 0;
+  }
+  if (command.has_settings()) {
+    const PhaseTimer timer("reading the settings");
+    load_settings(invocation.settings);
+    for (const std::string& warning : mistyped_variables()) {
+      say(warning);
+    }
+  }
+  return command.execute(invocation);
+}
+
+int dispatch(int argc, char** argv) {
+  const std::string_view first = argc > 1 ? argv[1] : "";
+  if (first == "--version" || first == "-V") {
+    print("gpuseat " GPUSEAT_VERSION "\n");
+    return 0;
+  }
+  if (is_help(first)) {
+    print(argc > 2 ? command_help(find_command(argv + 2, true)) : general_help());
+    return 0;
+  }
+  if (argc < 2 || first.starts_with('-')) {
+    return execute(k_status_command, argc, argv);
+  }
+  const Command& command = find_command(argv + 1, false);
+  const int length = command.name == first ? 1 : 2;
+  if (is_help(argv[length])) {
+    print(command_help(command));
+    return 0;
+  }
+  return execute(command, argc - length, argv + length);
+}
+
+}  // namespace
+}  // namespace gpuseat::cli
+
+int main(int argc, char** argv) {
+  using namespace gpuseat::cli;
+  gpuseat::fill_closed_streams();
+  gpuseat::program_path();
+  try {
+    return dispatch(argc, argv);
+  } catch (const std::exception& error) {
+    return gpuseat::report_failure(error);
+  }
+}

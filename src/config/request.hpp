@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "util/units.hpp"
+
+namespace gpuseat {
+
+// Indices, UUIDs or their prefixes, MIG names, "first" and "last"; ranges are already expanded.
+struct DeviceList {
+  std::vector<std::string> names;
+  std::string origin;  // where it was set, for messages
+  // A list in a file may serve several machines, so names that match nothing are let through.
+  bool from_file = false;
+};
+
+enum class AllocMode { growth, preallocate };
+enum class Precision { full, tf32, mixed };
+
+// What the user asked for, in their terms: the settings, parsed.
+struct Request {
+  std::optional<unsigned> gpus;
+  bool all_gpus = false;
+  DeviceList devices;
+  std::optional<Size> memory;
+
+  Bytes min_memory = 0;
+  std::optional<ComputeCapability> min_compute_capability;
+  std::string model;
+  bool pack = false;
+
+  Duration timeout = k_never;
+  bool cpu = false;
+  bool or_cpu = false;
+  AllocMode alloc = AllocMode::growth;
+  bool alloc_is_flag = false;
+  bool quiet = false;
+  std::optional<bool> per_rank;
+  bool alone = false;
+
+  bool tune = false;
+  bool xla = false;
+  std::optional<Precision> precision;
+  bool deterministic = false;
+
+  DeviceList prefer;
+  DeviceList exclude;
+  unsigned max_gpus_per_user = 0;  // 0: no limit
+  Bytes idle_memory = 0;
+  Duration drain_limit{};
+  Duration idle_after{};
+  std::optional<Bytes> context_memory;  // measured unless it is set
+  std::string ledger_directory;
+
+  bool wants_tuning() const { return tune || xla || precision || deterministic; }
+};
+
+}  // namespace gpuseat

@@ -1,0 +1,142 @@
+#include "config/settings.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "abi/variables.hpp"
+#include "config/config_file.hpp"
+#include "util/error.hpp"
+#include "util/system.hpp"
+#include "util/text.hpp"
+
+namespace gpuseat {
+namespace {
+
+constexpr size_t k_largest_config = k_mib;
+
+size_t position_of(const Setting& setting) {
+  return &setting - setting_table().data();
+}
+
+}  // namespace
+
+Settings::Settings() {
+  m_values.reserve(setting_table().size());
+  for (const Setting& setting : setting_table()) {
+    m_values.push_back({std::string(setting.default_text), Source::built_in, "default"});
+  }
+}
+
+void Settings::set(const Setting& setting, SettingValue value) {
+  const bool from_file = value.source < Source::environment;
+  try {
+    if (lowercase(trim(value.text)) == "none" || (from_file && value.text.empty())) {
+      value.text = setting.default_text;
+    } else if (trim(value.text).empty()) {
+      throw Error("the value is empty")
+          .with_remedy("give {}", setting.is_switch() ? "true or false" : setting.value_name);
+    } else {
+      Request scratch;
+      setting.apply(scratch, value);
+    }
+  } catch (const Error& error) {
+    throw option_error(from_file ? fmt::format("{}: {}", value.origin, setting.name) : value.origin,
+                       error);
+  }
+  SettingValue& current = m_values[position_of(setting)];
+  if (value.source >= current.source) {
+    current = std::move(value);
+  }
+}
+
+const SettingValue& Settings::operator[](const Setting& setting) const {
+  return m_values[position_of(setting)];
+}
+
+Request Settings::request() const {
+  Request request;
+  for (const Setting& setting : setting_table()) {
+    if (const SettingValue& value = (*this)[setting]; !value.text.empty()) {
+      setting.apply(request, value);
+    }
+  }
+  const auto value_of = [this](std::string_view name) { return (*this)[*find_setting(name)]; };
+
+  // A configured `gpus = 2` must not get in the way of `--device 3`, nor `cpu` of `--gpus 1`.
+  if (!request.devices.names.empty() && value_of("device").source > value_of("gpus").source) {
+    request.gpus.reset();
+    request.all_gpus = false;
+  }
+  for (const std::string_view name : {"gpus", "device", "memory"}) {
+    if (!request.cpu || value_of(name).text.empty()) {
+      continue;
+    }
+    const SettingValue cpu = value_of("cpu");
+    if (value_of(name).source == cpu.source) {
+      throw request_error("{} hides all GPUs, but {} asks for one", cpu.origin,
+                          value_of(name).origin)
+          .with_remedy("drop either, or use --or-cpu");
+    }
+    request.cpu = cpu.source > value_of(name).source;
+  }
+  // TF32 from another source than --cpu simply has no effect.
+  if (request.cpu && request.precision == Precision::tf32 &&
+      value_of("cpu").source == value_of("precision").source) {
+    throw request_error("{} hides all GPUs, but {} asks for tf32, which only GPUs have",
+                        value_of("cpu").origin, value_of("precision").origin)
+        .with_remedy("drop either");
+  }
+  return request;
+}
+
+std::vector<std::pair<Source, std::string>> config_files() {
+  std::vector<std::pair<Source, std::string>> files{{Source::system_file, "/etc/gpuseat.toml"}};
+  if (const auto directory = xdg_directory("XDG_CONFIG_HOME", ".config")) {
+    files.emplace_back(Source::user_file, *directory + "/gpuseat/config.toml");
+  }
+  return files;
+}
+
+void load_settings(Settings& settings) {
+  for (const auto& [source, path] : config_files()) {
+    if (const auto text = read_file(path, k_largest_config + 1)) {
+      if (text->size() > k_largest_config) {
+        throw Error("{} is too large to be a config file", path).with_remedy("move it away");
+      }
+      read_config(*text, path, source, settings);
+    } else if (const int error = errno; error != ENOENT && error != ENOTDIR && file_exists(path)) {
+      throw Error("cannot read {}: {}", path, std::strerror(error))
+          .with_remedy("make it a readable file, or remove it");
+    }
+  }
+  for (const Setting& setting : setting_table()) {
+    const std::string variable = setting.variable();
+    if (const auto text = environment_text(variable.c_str()); !text.empty()) {
+      settings.set(setting, {std::string(text), Source::environment, variable});
+    }
+  }
+}
+
+std::vector<std::string> mistyped_variables() {
+  constexpr std::string_view k_prefix = "GPUSEAT_";
+  std::vector<std::string> warnings;
+  for (char** assignment = environ; *assignment != nullptr; ++assignment) {
+    if (!std::string_view(*assignment).starts_with(k_prefix)) {
+      continue;
+    }
+    const std::string_view variable = split(*assignment, '=')[0];
+    if (const Setting* meant = closest_setting(variable.substr(k_prefix.size()));
+        meant != nullptr && meant->variable() != variable) {
+      warnings.push_back(fmt::format("ignoring {}; did you mean {}?", variable, meant->variable()));
+    }
+  }
+  if (const auto level = environment_text(k_log_variable); !level.empty() && !wants_debug_log()) {
+    warnings.push_back(
+        fmt::format("ignoring {}={}; its one value is debug", k_log_variable, level));
+  }
+  return warnings;
+}
+
+}  // namespace gpuseat

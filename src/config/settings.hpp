@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "config/request.hpp"
+#include "config/setting_table.hpp"
+
+namespace gpuseat {
+
+// Every setting's winning value, and where it came from.
+class Settings {
+public:
+  Settings();
+
+  // Keeps `value` unless one of higher precedence is there. A bad value is an Error either way,
+  // so that a mistake in a file shows before the day that it matters. "none" unsets.
+  void set(const Setting& setting, SettingValue value);
+
+  const SettingValue& operator[](const Setting& setting) const;
+
+  // Throws if two settings contradict each other.
+  Request request() const;
+
+private:
+  std::vector<SettingValue> m_values;
+};
+
+// The config files that are read, lowest precedence first. They need not exist.
+std::vector<std::pair<Source, std::string>> config_files();
+
+// Adds the config files and the GPUSEAT_ variables.
+void load_settings(Settings& settings);
+
+// A warning for each GPUSEAT_ variable that is nearly a setting's. Others may be a later release's.
+std::vector<std::string> mistyped_variables();
+
+}  // namespace gpuseat

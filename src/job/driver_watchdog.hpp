@@ -1,0 +1,36 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "config/request.hpp"
+#include "util/notice.hpp"
+
+namespace gpuseat {
+
+// While it lives, a thread says when the driver is slow to answer, and ends the program with an
+// error once the request's time is up. No call of the driver can be interrupted.
+class DriverWatchdog {
+public:
+  enum class Task { claim, look };
+
+  DriverWatchdog(const Request& request, Task task, NoticeSink notice);
+  ~DriverWatchdog();
+
+private:
+  void watch();
+  bool is_time_up() const;
+
+  Task m_task;
+  Duration m_timeout;
+  NoticeSink m_notice;
+  Moment m_start = now();
+
+  std::mutex m_mutex;
+  std::condition_variable m_stopping;
+  bool m_is_stopping = false;
+  std::thread m_thread;
+};
+
+}  // namespace gpuseat

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "abi/marks.hpp"
+#include "prepare/environment.hpp"
+
+namespace gpuseat {
+
+// All that a process needs to become a job.
+struct Launch {
+  std::vector<std::string> command;
+  Environment environment;
+  std::vector<int> descriptors;  // that the job inherits; negative ones are left out
+  std::string path;              // if not empty, the file to execute, whatever the command names
+  std::optional<layout::Mark> escape;  // a way out of the seat that the user has been told of
+};
+
+// Executes the job in place of this process. Returns errno if that fails.
+int become_job(Launch& launch);
+
+// What `gpuseat run` does: waits for a seat, and becomes `command` in it.
+[[noreturn]] void run_job(const Request& request, char** command);
+
+}  // namespace gpuseat

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "job/signals.hpp"
+#include "sweep/journal.hpp"
+#include "sweep/seat_broker.hpp"
+
+namespace gpuseat::sweep {
+
+// How long a job that is told to end gets before it is killed.
+constexpr Duration k_grace = std::chrono::seconds(5);
+
+// A job whose keeper writes its result to the journal, so that neither the job nor its result
+// depends on the sweep or its terminal.
+struct RecordedJob {
+  const Job& job;
+  BrokeredSeat seat;
+  File running_mark;
+  int broker_channel;  // a seat that is left unread in it would live as long as it is open
+};
+
+// Returns the keeper's pid. A job that the keeper is told to end is not recorded. The keeper exits
+// with 0, k_keeper_starved, or the errno value that kept it from writing to the logs directory.
+pid_t start_recorded_job(RecordedJob recorded, const Logs& logs, const Journal& journal,
+                         const Signals& signals);
+
+}  // namespace gpuseat::sweep

@@ -1,0 +1,56 @@
+#include "util/output.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+
+#include "util/error.hpp"
+#include "util/system.hpp"
+#include "util/text.hpp"
+
+namespace gpuseat {
+namespace {
+
+std::function<void(const Error&)>& forwarder() {
+  static std::function<void(const Error&)> s_forward;
+  return s_forward;
+}
+
+}  // namespace
+
+void print(std::string_view text) {
+  if (!write_all(STDOUT_FILENO, text)) {
+    throw Error("cannot write to standard output: {}", std::strerror(errno));
+  }
+}
+
+void say(std::string_view message) {
+  const auto previous = std::signal(SIGPIPE, SIG_IGN);
+  write_all(STDERR_FILENO, "gpuseat: " + printable(message) + "\n");
+  std::signal(SIGPIPE, previous);
+}
+
+NoticeSink terminal_notices(bool quiet) {
+  return [quiet](const Notice& notice) {
+    if (!quiet) {
+      say(notice.problem.text());
+    }
+  };
+}
+
+void forward_failures(std::function<void(const Error&)> forward) {
+  forwarder() = std::move(forward);
+}
+
+int report_failure(const std::exception& error) {
+  const auto* known = dynamic_cast<const Error*>(&error);
+  if (known != nullptr && forwarder()) {
+    forwarder()(*known);
+  }
+  say(error.what());
+  return known != nullptr ? known->exit_status() : k_exit_error;
+}
+
+}  // namespace gpuseat

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+// What /proc tells about other processes.
+namespace gpuseat {
+
+// Names this process's pid namespace; 0 if unknown. Pids from another mean nothing here.
+uint64_t pid_namespace();
+
+bool process_exists(pid_t pid);
+std::optional<uid_t> process_owner(pid_t pid);
+std::optional<pid_t> parent_of(pid_t process);
+
+// The command line, quoted as for a shell. Not yet safe for a terminal.
+std::optional<std::string> process_command(pid_t pid);
+
+}  // namespace gpuseat

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace gpuseat {
+
+// The file that executing `program` would run, found as execvp finds it.
+std::optional<std::string> find_program(const std::string& program);
+
+// The loader ignores LD_PRELOAD in such a program.
+bool gains_privileges(const std::string& path);
+
+}  // namespace gpuseat
