@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from gpuseat import _cuda
 from gpuseat._errors import NoGpuError, RequestError, TooLateError

@@ -83,7 +83,9 @@ class Program:
                 if line.startswith('{"schema"'):
                     fields: dict[str, Any] = json.loads(line)
                     if error := fields.get("error"):
-                        raise _with_parts(_ERRORS.get(error["kind"], Error)(error["message"]), error)
+                        raise _with_parts(
+                            _ERRORS.get(error["kind"], Error)(error["message"]), error
+                        )
                     return fields
                 if sys.stderr is not None:
                     print(line, end="", file=sys.stderr, flush=True)

@@ -1,7 +1,9 @@
 """One clear line, exit status 125, and no seat left behind."""
 
+import json
+
 import pytest
-from lab import assert_refused
+from lab import USER_A, assert_refused, cards
 
 
 @pytest.mark.parametrize(
@@ -90,3 +92,22 @@ def test_output_that_cannot_be_written(single):
     result = single.call("sh", "-c", "gpuseat hold >/dev/full")
     assert_refused(result, "standard output")
     assert list(single.ledger.iterdir()) == []
+
+
+def test_an_errors_parts_are_fields(make_lab):
+    error = json.loads(make_lab(cards()).gpuseat("env", "--json", "-m", "8; 9").stdout)["error"]
+    assert (error["kind"], error["cause"]) == ("request", "--memory: '8; 9' is not a size")
+    assert error["message"] == f"{error['cause']}; {error['remedy']}"
+
+    error = json.loads(make_lab(cards(), "no-driver").gpuseat("env", "--json").stdout)["error"]
+    assert (error["kind"], error["alternative"]) == ("no_gpu", "add --or-cpu to run without")
+    assert error["message"] == "{cause} {diagnosis} (or {alternative})".format(**error)
+
+
+def test_only_a_seat_of_ones_own_can_be_ended(single):
+    single.occupy(user=USER_A)
+    [seat] = single.seats()
+    assert_refused(single.gpuseat("hold", "--end", seat["id"]), "you have no seat")
+    assert_refused(single.gpuseat("hold", "--end", "../state"), "you have no seat")
+    assert single.json("hold", "--end", seat["id"], user=USER_A)["seat"] == seat["id"]
+    assert single.seats() == []

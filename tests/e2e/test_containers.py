@@ -278,3 +278,13 @@ def test_the_engine_does_not_pass_the_shim_or_the_seat_to_what_it_leaves_behind(
         eventually(lambda: not host.seats())
     finally:
         os.kill(int(pause), signal.SIGKILL)
+
+
+def test_a_trials_variables_enter_its_container(host):
+    client = host.directory / "engines" / "docker"
+    client.write_text('#!/bin/sh\nprintf "%s\\0" "$@" > arguments\n')
+    command = ["gpuseat-container", "docker", "run", "IMAGE"]
+    host.gpuseat("batch", "--min", "7", "--max", "7", *command, env={"TMPDIR": host.directory})
+    variables = Specification((host.directory / "arguments").read_text().split("\0")).env
+    wanted = {"GPUSEAT_TRIAL": "1", "GPUSEAT_BATCH_SIZE": "7", "WANDB_MODE": "disabled"}
+    assert wanted.items() <= variables.items()

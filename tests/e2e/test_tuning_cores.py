@@ -4,8 +4,10 @@ import json
 import shlex
 import sys
 
+import pytest
 from lab import cards, require_root
 from python_jobs import run_script
+from sweeps import Sweep
 from two_cores import BOTH, FIRST, ON_BOTH, PYTHON, SECOND, TUNE, TWO_NODES, WITHOUT_HOOK, seen
 
 
@@ -137,3 +139,19 @@ def test_release_does_not_widen_a_threads_own_binding(make_lab):
     assert bindings == [[{FIRST}], [{SECOND}], list({BOTH})], bindings
     """
     run_script(make_lab(TWO_NODES), script, under=ON_BOTH)
+
+
+@pytest.mark.parametrize(
+    ("flags", "lines", "slurm_cores", "threads"),
+    [("", 4, None, "1"), ("", 1, None, "2"), ("--jobs 1", 4, None, "2"), ("", 4, 1, "1")],
+)
+def test_a_sweep_on_the_cpu_divides_the_cores(single, flags, lines, slurm_cores, threads):
+    # Each job counts those that run beside it.
+    job = "mkdir -p on; touch on/$$; sleep 0.3; echo $OMP_NUM_THREADS $(ls on | wc -l); rm on/$$"
+    sweep = Sweep(single, *[job] * lines)
+    slurm = {"SLURM_JOB_ID": slurm_cores and 1, "SLURM_CPUS_ON_NODE": slurm_cores}
+    command = ["gpuseat", "sweep", "--cpu", "--tune", *flags.split(), "jobs.txt"]
+    assert single.call(*ON_BOTH, *command, env=slurm).returncode == 0
+    reports = [log.read_text().split() for log in sweep.logs.glob("*.log")]
+    assert [report[0] for report in reports] == [threads] * lines
+    assert max(int(report[1]) for report in reports) * int(threads) <= (slurm_cores or 2)

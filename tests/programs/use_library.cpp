@@ -73,10 +73,26 @@ void check_refusals() {
   CHECK(refuses({}, Kind::too_late, "already started"));
 }
 
+// On a full machine: claims as many times as each line of input says.
+void retry() {
+  for (int retries = 0; std::cin >> retries;) {
+    bool all_timed_out = true;
+    while (retries-- > 0) {
+      all_timed_out &=
+          refuses({.timeout = 3ms, .settings = {{"quiet", "true"}}}, Kind::timeout, "held by");
+    }
+    std::cout << (all_timed_out ? "all timed out" : "one did not time out") << std::endl;
+  }
+}
+
 }  // namespace
 
-int main() {
+int main(int argc, char** /*argv*/) {
   try {
+    if (argc > 1) {
+      retry();
+      return 0;
+    }
     check_life();
     check_refusals();
   } catch (const std::exception& error) {

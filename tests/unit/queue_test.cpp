@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "builders.hpp"
+#include "place/hold_schedule.hpp"
 
 namespace gpuseat::test {
 namespace {
@@ -108,6 +109,25 @@ TEST_F(Queue, AWaiterThatStoppedLookingIsPassedOver) {
   EXPECT_EQ(verdict_on(next).kind, blocked);
   stopped.due = state.now - 3s;
   EXPECT_EQ(verdict_on(next).kind, granted);
+}
+
+TEST(HoldSchedule, AHoldEndsAndDoublesOnceSomebodyHasPassed) {
+  using namespace std::chrono_literals;
+  const Machine machine = machine_of(2);
+  Ticket ticket;
+  ticket.demand = demand_for(machine, 2);
+  const Verdict blocked{&ticket, Verdict::Kind::blocked, {0, 1}};
+  HoldSchedule schedule(30min);
+  schedule.advance(ticket, blocked, {}, {}, 1h);
+  EXPECT_EQ(ticket.hold_until, 90min);
+  schedule.advance(ticket, blocked, {}, {}, 2h);
+  EXPECT_EQ(ticket.hold_until, 90min);
+
+  std::vector<Seat> passer{seat_on(machine, {0}, 2)};
+  passer[0].created = 2h;
+  schedule.advance(ticket, blocked, passer, {}, 2h);
+  EXPECT_EQ(ticket.hold_from, 2h + 1s);
+  EXPECT_EQ(ticket.hold_until, 3h + 1s);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "gpu/tensor_cores.hpp"
+#include "prepare/environment.hpp"
 #include "prepare/tuning/core_share.hpp"
 
 namespace gpuseat::test {
@@ -157,6 +158,17 @@ TEST(TensorCores, FollowTheCapabilityAndForTuringTheName) {
     EXPECT_EQ(type(name, 7, 5), "") << name;
   }
   EXPECT_EQ(tensor_cores_of({}), TensorCores::none);
+}
+
+TEST(Environment, GoesByTheVariablesThatItWasGiven) {
+  using namespace std::string_literals;
+  Environment environment(EnvironmentBlock("WANDB_MODE=online\0PYTHONPATH=/mine\0"s));
+  environment.set_default("WANDB_MODE", "disabled");
+  environment.put_first("PYTHONPATH", "/hook");
+  EXPECT_EQ(environment.value_of("WANDB_MODE"), "online");
+  EXPECT_EQ(environment.value_of("PYTHONPATH"), "/hook:/mine");
+  EXPECT_EQ(environment.value_of("PATH"), "");
+  EXPECT_THROW(environment.set("NOT_IN_THE_TABLE", "1"), std::logic_error);
 }
 
 }  // namespace

@@ -55,7 +55,10 @@ std::string completion_script(std::string_view shell) {
   if (shell != "bash" && shell != "zsh" && shell != "fish") {
     throw Error("there are no completions for '{}'", shell).with_remedy("choose bash, zsh or fish");
   }
-  return shell == "bash" ? bash_script() : shell == "zsh" ? zsh_script() : fish_script();
+  if (shell == "bash") {
+    return bash_script();
+  }
+  return shell == "zsh" ? zsh_script() : fish_script();
 }
 
 // A setting's help names its choices, and its parser knows which of the help's words those are.

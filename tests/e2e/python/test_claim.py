@@ -202,6 +202,34 @@ def test_no_gpu_is_typed_and_the_cpu_must_be_asked_for(make_lab):
     run_script(make_lab(cards(), "no-driver"), script)
 
 
+def test_only_gpuseats_own_flags_are_put_in_pythons_terms(make_lab):
+    """Doctor's fix for a container names Docker's --gpus."""
+    lab = make_lab(cards())
+    script = """
+    try:
+        gpuseat.claim()
+    except gpuseat.NoGpuError as error:
+        assert "'--gpus all' for Docker" in error.diagnosis and error.diagnosis in str(error), error
+        assert error.alternative == "add or_cpu=True to run without"
+    else:
+        raise AssertionError
+    """
+    run_script(lab, script, env={"container": "docker", "LD_LIBRARY_PATH": None})
+    script = """
+    with raises(gpuseat.RequestError, "can match model '--gpus 2'"): gpuseat.claim(model="--gpus 2")
+    """
+    run_script(lab, script)
+
+
+@pytest.mark.parametrize(
+    ("name", "precision"), [("GeForce GTX 1660", "float32"), ("Tesla T4", "float16")]
+)
+def test_python_goes_by_the_programs_precision(make_lab, name, precision):
+    script = "from gpuseat._devices import shown_precision; print(shown_precision())"
+    lab = make_lab(cards(name=name, compute_capability="7.5"))
+    assert run_script(lab, script) == f"{precision}\n"
+
+
 def test_a_missing_program_is_named(single):
     script = "with raises(gpuseat.Error, 'cannot run gpuseat', 'reinstall'): gpuseat.claim()"
     run_script(single, script, env={"PATH": "/nowhere"})
