@@ -14,6 +14,11 @@ Value unless_empty(std::string text) {
   return text.empty() ? std::nullopt : Value(std::move(text));
 }
 
+// The value of a name that is only true or false: empty text if true, and unknown if false.
+Value flag(bool is_set) {
+  return is_set ? Value("") : std::nullopt;
+}
+
 std::vector<Version> cards_in(const Clues& clues) {
   std::vector<Version> cards;
   for (const std::string& cc : clues.all("cc_list")) {
@@ -33,10 +38,10 @@ std::vector<Version> cards_in(const Clues& clues) {
   return cards;
 }
 
-// Answers for the names in a fix: a clue, or what follows from the clues and the tables.
-class Adviser {
+// Fills in the {names} of a fix, each with a clue or a value derived from the clues and the tables.
+class FixWriter {
 public:
-  Adviser(Clues clues, LocalClues local) : m_clues(std::move(clues)), m_local(std::move(local)) {}
+  FixWriter(Clues clues, LocalClues local) : m_clues(std::move(clues)), m_local(std::move(local)) {}
 
   // Nothing if the wording needs something that is not known.
   Value fill(std::string_view wording) {
@@ -58,7 +63,7 @@ public:
 private:
   Value value(std::string_view name) {
     for (const auto source :
-         {&Adviser::version, &Adviser::card, &Adviser::release, &Adviser::package}) {
+         {&FixWriter::version, &FixWriter::card, &FixWriter::release, &FixWriter::package}) {
       if (Value found = (this->*source)(name)) {
         return found;
       }
@@ -67,7 +72,7 @@ private:
       return std::string(framework_name(m_clues.get("framework")));
     }
     if (name == "torch" || name == "tensorflow" || name == "jax") {
-      return m_clues.get("framework") == name ? Value("") : std::nullopt;
+      return flag(m_clues.get("framework") == name);
     }
     return m_clues.has(name) ? Value(join(m_clues.all(name), ", ")) : std::nullopt;
   }
@@ -82,8 +87,11 @@ private:
     if (name == "cudnn_major" && cudnn_needed()) {
       return std::to_string(cudnn_needed().major());
     }
-    if (name == "cuda" || name == "driver_cuda") {
-      return unless_empty((name == "cuda" ? cuda() : driver_cuda()).text());
+    if (name == "cuda") {
+      return unless_empty(cuda().text());
+    }
+    if (name == "driver_cuda") {
+      return unless_empty(driver_cuda().text());
     }
     if (name == "library_cuda" && library_cuda() != 0) {
       return std::to_string(library_cuda());
@@ -91,7 +99,8 @@ private:
     if (name == "driver_needed" && cuda() && !cuda_dropped_card(setup(), cuda())) {
       const auto row = std::ranges::find(cuda_drivers(), cuda().series(), &CudaDriver::cuda);
       if (row != cuda_drivers().end()) {
-        // If the driver was new enough to start it, then it was its PTX or an image's demand.
+        // A driver that starts this CUDA can still be too old for its PTX or for a container image.
+        // Those need the driver that came with this CUDA.
         const bool starts = driver_cuda() && driver_runs(driver_cuda(), cuda());
         return (starts || m_clues.has("exact_driver") ? row->driver : row->oldest_driver).text();
       }
@@ -101,13 +110,12 @@ private:
 
   Value card(std::string_view name) {
     if (name == "library_dropped_card") {
-      return library_cuda() != 0 && cuda_dropped_card(setup(), {library_cuda()}) ? Value("")
-                                                                                 : std::nullopt;
+      return flag(library_cuda() != 0 && cuda_dropped_card(setup(), {library_cuda()}));
     }
     if (name == "card_too_old") {
       const bool no_cudnn =
           cudnn_needed() && cudnn_requirement(setup(), cudnn_needed(), 12).empty();
-      return no_cudnn || cuda_dropped_card(setup(), cuda()) ? Value("") : std::nullopt;
+      return flag(no_cudnn || cuda_dropped_card(setup(), cuda()));
     }
     if ((name != "cc" && name != "sm" && name != "card_first_cuda") || setup().cards.empty()) {
       return std::nullopt;
@@ -171,16 +179,23 @@ private:
   }
 
   Version cuda() const {
-    return m_clues.has("cuda")       ? Version::parse(m_clues.get("cuda"))
-           : m_clues.has("cuda_tag") ? Version::from_digits(m_clues.get("cuda_tag"))
-                                     : coded_cuda("cuda_code");
+    if (m_clues.has("cuda")) {
+      return Version::parse(m_clues.get("cuda"));
+    }
+    if (m_clues.has("cuda_tag")) {
+      return Version::from_digits(m_clues.get("cuda_tag"));
+    }
+    return coded_cuda("cuda_code");
   }
 
   Version driver_cuda() const {
-    return m_clues.has("driver_cuda") ? Version::parse(m_clues.get("driver_cuda"))
-           : m_clues.has("driver_cuda_code")
-               ? coded_cuda("driver_cuda_code")
-               : cuda_of_driver(Version::parse(m_clues.get("driver")));
+    if (m_clues.has("driver_cuda")) {
+      return Version::parse(m_clues.get("driver_cuda"));
+    }
+    if (m_clues.has("driver_cuda_code")) {
+      return coded_cuda("driver_cuda_code");
+    }
+    return cuda_of_driver(Version::parse(m_clues.get("driver")));
   }
 
   Version coded_cuda(std::string_view name) const {
@@ -226,7 +241,7 @@ private:
     if (std::ranges::count(votes, best->second, [](auto& vote) { return vote.second; }) == 1) {
       return best->first;
     }
-    // These three carry the toolkit's own version, also in the releases before the table's.
+    // These three are numbered like the toolkit, even in releases that are too old for the table.
     const Pattern versioned(R"(lib(?:cudart|cublas|nvrtc)\.so\.(?P<it>\d+))");
     return Version::parse(versioned.extract(join(m_clues.all("library_list"), " "))).major();
   }
@@ -242,11 +257,13 @@ private:
         const Clues local = m_local();
         if (setup.cards.empty()) {
           setup.cards = cards_in(local);
-          setup.driver_cuda = setup.driver_cuda
-                                  ? setup.driver_cuda
-                                  : cuda_of_driver(Version::parse(local.get("driver")));
+          if (!setup.driver_cuda) {
+            setup.driver_cuda = cuda_of_driver(Version::parse(local.get("driver")));
+          }
         }
-        setup.python = setup.python ? setup.python : Version::parse(local.get("python"));
+        if (!setup.python) {
+          setup.python = Version::parse(local.get("python"));
+        }
       }
       m_setup = std::move(setup);
     }
@@ -270,10 +287,10 @@ Fix split_command(const std::string& text) {
 Finding advise(const Cause& cause, Evidence evidence, Clues clues, const LocalClues& local,
                const std::vector<FixWordings>& fixes) {
   Finding finding{cause.id, cause.title, cause.reason, std::move(evidence)};
-  Adviser adviser(std::move(clues), local);
+  FixWriter writer(std::move(clues), local);
   for (const FixWordings& wordings : fixes.empty() ? cause.fixes : fixes) {
     for (const std::string& wording : wordings) {
-      if (const Value text = adviser.fill(wording)) {
+      if (const Value text = writer.fill(wording)) {
         finding.fixes.push_back(split_command(*text));
         break;
       }

@@ -30,26 +30,26 @@ std::optional<PythonEnvironment> read_environment(const std::string& python,
     if (!python.empty()) {
       throw;
     }
-    // Nobody asked for this one, so it must not keep the machine from being checked.
-    examination.note("broken-python", fmt::format("{}.", error.what()), "It was not checked.");
+    // The user did not name this Python, so its failure must not stop the checks of the machine.
+    examination.add_note("broken-python", fmt::format("{}.", error.what()), "It was not checked.");
     return std::nullopt;
   }
 }
 
-void check_framework(const Subject& subject, std::optional<Duration> run_limit) {
-  const Framework& framework = subject.framework;
-  check_build(subject);
-  std::string summary = subject.name();
+void check_framework(const FrameworkCheck& check, std::optional<Duration> run_limit) {
+  const Framework& framework = check.framework;
+  check_build(check);
+  std::string summary = check.name();
   if (framework.without_cuda.empty()) {
     summary += ", for CUDA " + (framework.cuda ? framework.cuda.text() : "unknown");
-    if (const Version cudnn = check_libraries(subject)) {
+    if (const Version cudnn = check_libraries(check)) {
       summary += ", with cuDNN " + cudnn.text();
     }
-    if (run_limit && check_by_running(subject, *run_limit)) {
+    if (run_limit && check_by_running(check, *run_limit)) {
       summary += ": ran on the GPU";
     }
   }
-  subject.examination.report.checked.push_back(summary);
+  check.examination.report.checked.push_back(summary);
 }
 
 void check_environment(const PythonEnvironment& environment, std::optional<Duration> run_limit,
@@ -91,7 +91,7 @@ Report examine_machine(Duration time_limit) {
 }
 
 Clues local_clues() {
-  // The advice can do without them, so they are not worth a long wait.
+  // These clues only refine the fixes, so the time limit is short.
   Examination examination{3s};
   Clues clues;
   const DriverState driver = query_driver(examination.time_limit, StartCuda::no);

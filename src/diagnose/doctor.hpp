@@ -8,6 +8,7 @@
 
 namespace gpuseat::diagnose {
 
+// The flags of 'gpuseat doctor'.
 struct DoctorOptions {
   std::string python;  // empty for the one on PATH
   bool deep = false;

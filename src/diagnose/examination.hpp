@@ -14,15 +14,15 @@ struct Examination {
   std::vector<Version> cards;  // the compute capabilities of the visible ones
   Version driver_cuda;
 
-  // `fixes` replace the cause's own, for a check that knows better.
-  Finding& find(std::string_view cause, std::string evidence, Clues clues = {},
-                const std::vector<FixWordings>& fixes = {}) {
+  // If `fixes` are given, they replace the cause's own.
+  Finding& add_finding(std::string_view cause, std::string evidence, Clues clues = {},
+                       const std::vector<FixWordings>& fixes = {}) {
     clues.add(known);
     return report.findings.emplace_back(
         advise(rules().cause(cause), {std::move(evidence)}, std::move(clues), {}, fixes));
   }
 
-  void note(std::string id, std::string evidence, std::string text) {
+  void add_note(std::string id, std::string evidence, std::string text) {
     report.notes.push_back({std::move(id), std::move(text), {std::move(evidence)}});
   }
 };

@@ -1,24 +1,16 @@
 #include "diagnose/explain.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstring>
-
 #include "diagnose/log/cleaner.hpp"
 #include "util/error.hpp"
-#include "util/system.hpp"
 #include "util/text.hpp"
 
 namespace gpuseat::diagnose {
 namespace {
 
-constexpr size_t k_piece_size = size_t{64} << 10;  // it and its copies stay in the cache
-
-struct Suspect {
+// A cause that the logs show, which may yet turn out to follow from another.
+struct Candidate {
   const Cause* cause;
-  const Sighting* sighting;
+  const RuleMatch* rule_match;
 };
 
 bool lists(const std::vector<std::string>& ids, const Cause& cause) {
@@ -36,28 +28,30 @@ const Cause& in_context(const Cause& cause, const Clues& clues) {
 }
 
 // The strongest evidence first, and of equals the earliest.
-std::vector<Suspect> suspects_in(const Sightings& sightings) {
-  std::vector<Suspect> suspects;
-  for (const Sighting* sighting = sightings.causes.data(); const Cause& cause : rules().causes) {
+std::vector<Candidate> candidates_in(const LogMatches& matches) {
+  std::vector<Candidate> candidates;
+  for (size_t index = 0; index < rules().causes.size(); ++index) {
+    const RuleMatch& rule_match = matches.causes[index];
     const bool refuted =
-        (sighting->strength == Strength::warning && sightings.clues.has("gpu_works")) ||
-        (sighting->strength == Strength::symptom && sightings.clues.has("cancelled"));
-    if (*sighting && !refuted) {
-      suspects.push_back({&in_context(cause, sightings.clues), sighting});
+        (rule_match.strength == Strength::warning && matches.clues.has("gpu_works")) ||
+        (rule_match.strength == Strength::symptom && matches.clues.has("cancelled"));
+    if (rule_match && !refuted) {
+      candidates.push_back({&in_context(rules().causes[index], matches.clues), &rule_match});
     }
-    ++sighting;
   }
-  std::ranges::stable_sort(suspects, {}, [](const Suspect& suspect) {
-    return std::pair(-static_cast<int>(suspect.sighting->strength), suspect.sighting->position);
+  std::ranges::stable_sort(candidates, {}, [](const Candidate& candidate) {
+    return std::pair(-static_cast<int>(candidate.rule_match->strength),
+                     candidate.rule_match->position);
   });
-  if (!suspects.empty() && suspects[0].sighting->strength != Strength::symptom) {
-    std::erase_if(suspects,
-                  [](const auto& s) { return s.sighting->strength == Strength::symptom; });
+  if (!candidates.empty() && candidates[0].rule_match->strength != Strength::symptom) {
+    std::erase_if(candidates,
+                  [](const auto& s) { return s.rule_match->strength == Strength::symptom; });
   }
-  return suspects;
+  return candidates;
 }
 
-// The line of the failure tells best. Elsewhere TensorFlow is last, as the others' tools import it.
+// Prefers a framework that the failure's own line names. TensorFlow comes last, because tools
+// such as TensorBoard import it into the jobs of the other frameworks.
 std::string_view framework_in(const Clues& near, const Clues& anywhere) {
   for (const Clues* clues : {&near, &anywhere}) {
     for (const std::string_view framework : {"jax", "cupy", "torch", "tensorflow"}) {
@@ -72,87 +66,79 @@ std::string_view framework_in(const Clues& near, const Clues& anywhere) {
 }  // namespace
 
 void Explainer::read_path(const std::string& path) {
-  const File file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) {
-    throw request_error("cannot read {}: {}", shell_quote(path), std::strerror(errno))
-        .with_remedy("check its name and permissions");
+  m_scanner.begin_file(path);
+  Cleaner cleaner([this](std::string_view text) { scan(text); });
+  LogFaults faults;
+  try {
+    faults = read_log_file(path, [&](std::string_view text) { cleaner.feed(text); });
+  } catch (const Error& error) {
+    throw option_error("cannot read " + shell_quote(path), error);
   }
-  std::string buffer(k_piece_size, '\0');
-  read(path, [&] {
-    const ssize_t length = TEMP_FAILURE_RETRY(::read(file.get(), buffer.data(), buffer.size()));
-    if (length < 0 && errno == EISDIR) {
-      throw Error("it is a directory")
-          .with_remedy("name the logs in it, as in {}/*.log", shell_quote(path));
-    }
-    if (length < 0) {
-      throw Error("{}", std::strerror(errno));
-    }
-    return std::string_view(buffer.data(), length);
-  });
+  cleaner.finish();
+  m_scanner.end_file();
+  if (faults.damaged_gzip) {
+    m_damaged.push_back({"damaged-log",
+                         "Only the part before that was read.",
+                         {fmt::format("The gzip data of {} is cut short or damaged.", path)}});
+  }
+  if (faults.unmarked_utf16) {
+    m_unmarked_utf16 = path;
+  }
 }
 
 void Explainer::read_text(const std::string& name, std::string_view text) {
-  read(name, [&] {
-    const std::string_view piece = text.substr(0, k_piece_size);
-    text.remove_prefix(piece.size());
-    return piece;
-  });
-}
-
-void Explainer::read(const std::string& name, const Source& source) {
   m_scanner.begin_file(name);
-  Cleaner cleaner([&](std::string_view text) {
-    m_saw_text = m_saw_text || !trim(text).empty();
-    m_scanner.feed(text);
-  });
-  try {
-    if (!decode_log(source, [&](std::string_view text) { cleaner.feed(text); })) {
-      m_damaged.push_back({"damaged-log",
-                           "Only the part before that was read.",
-                           {fmt::format("The gzip data of {} is cut short or damaged.", name)}});
-    }
-  } catch (const Error& error) {
-    throw option_error("cannot read " + shell_quote(name), error);
-  }
+  Cleaner cleaner([this](std::string_view clean_text) { scan(clean_text); });
+  cleaner.feed(text);
   cleaner.finish();
   m_scanner.end_file();
 }
 
+void Explainer::scan(std::string_view clean_text) {
+  m_saw_text = m_saw_text || !trim(clean_text).empty();
+  m_scanner.feed(clean_text);
+}
+
 Report Explainer::report(const Clues& known, const LocalClues& local) const {
-  const Sightings& sightings = m_scanner.sightings();
-  const std::vector<Suspect> suspects = suspects_in(sightings);
-  const auto root_of = [&](const Suspect& suspect) {
-    return std::ranges::find_if(suspects, [&](const Suspect& other) {
-      return lists(other.cause->explains, *suspect.cause);
+  const LogMatches& matches = m_scanner.matches();
+  const std::vector<Candidate> candidates = candidates_in(matches);
+  if (candidates.empty() && !m_unmarked_utf16.empty()) {
+    throw request_error("cannot read {}: it seems to be UTF-16 without a byte order mark",
+                        shell_quote(m_unmarked_utf16))
+        .with_remedy("use 'iconv -f UTF-16LE -t UTF-8 LOG | gpuseat explain', or UTF-16BE");
+  }
+  const auto root_of = [&](const Candidate& candidate) {
+    return std::ranges::find_if(candidates, [&](const Candidate& other) {
+      return lists(other.cause->explains, *candidate.cause);
     });
   };
 
   Report report{.notes = m_damaged};
-  for (const Suspect& suspect : suspects) {
-    const auto& [cause, sighting] = suspect;
-    if (const auto root = root_of(suspect); root != suspects.end()) {
+  for (const Candidate& candidate : candidates) {
+    const auto& [cause, rule_match] = candidate;
+    if (const auto root = root_of(candidate); root != candidates.end()) {
       report.notes.push_back({"consequence", fmt::format("This follows from {}.", root->cause->id),
-                              sighting->evidence});
+                              rule_match->evidence});
     } else if (std::ranges::count(report.findings, cause->id, &Finding::cause) == 0) {
       Clues clues = known;
-      clues.add("framework", framework_in(sighting->clues, sightings.clues));
-      clues.add(sighting->clues);
-      clues.add(sightings.clues);
-      report.findings.push_back(advise(*cause, sighting->evidence, std::move(clues), local));
-      if (sighting->strength == Strength::symptom) {
+      clues.add("framework", framework_in(rule_match->clues, matches.clues));
+      clues.add(rule_match->clues);
+      clues.add(matches.clues);
+      report.findings.push_back(advise(*cause, rule_match->evidence, std::move(clues), local));
+      if (rule_match->strength == Strength::symptom) {
         report.notes.push_back(
             {"likely",
              fmt::format("The log shows only a symptom, of which {} is the usual cause.",
                          cause->id),
-             sighting->evidence});
+             rule_match->evidence});
       }
     }
   }
-  for (const Sighting* sighting = sightings.harmless.data(); const auto& noise : rules().harmless) {
-    if (*sighting) {
-      report.notes.push_back({noise.id, "Harmless. " + noise.text, sighting->evidence});
+  for (size_t index = 0; index < rules().harmless.size(); ++index) {
+    const Harmless& harmless = rules().harmless[index];
+    if (const RuleMatch& rule_match = matches.harmless[index]) {
+      report.notes.push_back({harmless.id, "Harmless. " + harmless.text, rule_match.evidence});
     }
-    ++sighting;
   }
   return report;
 }

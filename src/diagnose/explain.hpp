@@ -1,7 +1,6 @@
 #pragma once
 
 #include "diagnose/advice.hpp"
-#include "diagnose/log/decoding.hpp"
 #include "diagnose/log/scanner.hpp"
 
 namespace gpuseat::diagnose {
@@ -9,19 +8,22 @@ namespace gpuseat::diagnose {
 // Reads any number of logs as the record of one job, and names the root cause of its failure.
 class Explainer {
 public:
-  // Each throws an Error that names the log if it cannot be read. The path "-" is standard input.
+  // Throws an Error that names the log if it cannot be read. The path "-" is standard input.
   void read_path(const std::string& path);
   void read_text(const std::string& name, std::string_view text);
-  void read(const std::string& name, const Source& source);
 
   bool saw_text() const { return m_saw_text; }
 
-  // `known` are clues that the caller is sure of, and so beat the logs'.
+  // The clues in `known` override those of the logs. Throws if nothing was found and a log is in
+  // UTF-16 without a byte order mark, as its messages may have been missed.
   Report report(const Clues& known = {}, const LocalClues& local = {}) const;
 
 private:
+  void scan(std::string_view clean_text);
+
   Scanner m_scanner;
   std::vector<Note> m_damaged;
+  std::string m_unmarked_utf16;  // the path of such a log, if there was one
   bool m_saw_text = false;
 };
 

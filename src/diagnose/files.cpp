@@ -1,51 +1,45 @@
 #include "diagnose/files.hpp"
 
-#include <dirent.h>
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <climits>
-#include <cstdlib>
+#include <filesystem>
 
 #include "util/system.hpp"
 
 namespace gpuseat::diagnose {
+
+namespace fs = std::filesystem;
 
 std::string file_text(const std::string& path) {
   return read_file(path, size_t{4} << 20).value_or("");
 }
 
 bool is_directory(const std::string& path) {
-  struct stat status {};
-  return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
 }
 
 std::vector<std::string> directory_entries(const std::string& path) {
   std::vector<std::string> names;
-  if (DIR* directory = opendir(path.c_str())) {
-    while (const dirent* entry = readdir(directory)) {
-      if (entry->d_name[0] != '.') {
-        names.emplace_back(entry->d_name);
-      }
-    }
-    closedir(directory);
+  std::error_code ignored;
+  for (fs::directory_iterator entry(path, ignored); entry != end(entry); entry.increment(ignored)) {
+    names.push_back(entry->path().filename());
   }
+  std::erase_if(names, [](const std::string& name) { return name.starts_with('.'); });
   std::ranges::sort(names);
   return names;
 }
 
 std::string real_path(const std::string& path) {
-  char resolved[PATH_MAX];
-  return realpath(path.c_str(), resolved) != nullptr ? resolved : "";
+  std::error_code ignored;
+  return fs::canonical(path, ignored);
 }
 
 std::string directory_of(std::string_view path) {
-  const size_t slash = path.rfind('/');
-  return std::string(slash == std::string_view::npos ? "." : path.substr(0, slash));
+  return fs::path(path).parent_path();
 }
 
 std::string name_of(std::string_view path) {
-  return std::string(path.substr(path.rfind('/') + 1));
+  return fs::path(path).filename();
 }
 
 }  // namespace gpuseat::diagnose

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-// Looking at files, where one that cannot be read is the same as one that is not there.
+// File queries that never throw: a file that cannot be read counts as missing.
 namespace gpuseat::diagnose {
 
 std::string file_text(const std::string& path);

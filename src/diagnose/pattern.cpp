@@ -20,7 +20,8 @@ size_t atom_length(std::string_view text) {
   const bool is_class = text[0] == '[';
   size_t length = 1;
   while (length < text.size() && text[length] != (is_class ? ']' : ')')) {
-    length += is_class && text[length] != '\\' ? 1 : atom_length(text.substr(length));
+    const bool is_plain = is_class && text[length] != '\\';
+    length += is_plain ? 1 : atom_length(text.substr(length));
   }
   return length + 1;
 }

@@ -8,7 +8,8 @@
 namespace gpuseat::diagnose {
 namespace {
 
-// The first cuDNN that lacks one of the cards. Unknown cards may be the oldest that cuDNN 9 had.
+// The first cuDNN that dropped one of the cards. If they are unknown, it assumes compute capability
+// 5.0, the oldest that cuDNN 9 supported.
 Version cudnn_ceiling(const Setup& setup) {
   const Architecture* oldest =
       find_architecture(setup.cards.empty() ? Version{5, 0} : std::ranges::min(setup.cards));
@@ -50,12 +51,15 @@ std::string requirement(const Setup& setup, const Build& build, Libraries librar
     text = fmt::format("'jax[cuda{}{}]=={}'", build.cuda.major(), bring ? "" : "-local", version);
   } else {
     const bool has_extra = build.last >= Version{2, 14};
-    const char* suffix = build.last < Version{2, 1} ? "-gpu"
-                         : bring && has_extra       ? "[and-cuda]"
-                                                    : "";
+    std::string_view suffix;
+    if (build.last < Version{2, 1}) {
+      suffix = "-gpu";
+    } else if (bring && has_extra) {
+      suffix = "[and-cuda]";
+    }
     text = fmt::format("'tensorflow{}=={}.*'", suffix, version);
   }
-  // These ask for any later cuDNN 9, and pip would take one that has dropped the card.
+  // JAX and TensorFlow accept any later cuDNN 9, and pip would take one that has dropped the card.
   if (bring && build.cudnn.major() >= 9 && cudnn_ceiling(setup) > build.cudnn &&
       !setup.cards.empty()) {
     text += " " + cudnn_requirement(setup, build.cudnn, build.cuda.major());
@@ -85,14 +89,15 @@ bool cuda_dropped_card(const Setup& setup, const Version& cuda) {
 }
 
 const Build* choose_build(const Setup& setup, const std::function<bool(const Build&)>& wanted) {
-  const auto merit = [&](const Build& build) {
-    // With the cards unknown, the build for older cards is the safer of one release's.
+  const auto preference = [&](const Build& build) {
+    // With the cards unknown, prefer a release's build for the older CUDA: it supports older cards.
     return std::tuple(suits_python(setup, build), build.is_default, build.last,
                       setup.cards.empty() ? -build.cuda.major() : build.cuda.major());
   };
   const Build* best = nullptr;
   for (const Build& build : builds()) {
-    if (suits(setup, build) && wanted(build) && (best == nullptr || merit(build) >= merit(*best))) {
+    if (suits(setup, build) && wanted(build) &&
+        (best == nullptr || preference(build) >= preference(*best))) {
       best = &build;
     }
   }
@@ -102,7 +107,9 @@ const Build* choose_build(const Setup& setup, const std::function<bool(const Bui
 const Build* newest_build(const Setup& setup) {
   const Build* newest = nullptr;
   for (const Build& build : builds()) {
-    newest = suits(setup, build) && suits_python(setup, build) ? &build : newest;
+    if (suits(setup, build) && suits_python(setup, build)) {
+      newest = &build;
+    }
   }
   return newest;
 }
@@ -111,9 +118,9 @@ std::string describe_install(const Setup& setup, const Build& build, Libraries l
   std::string text =
       fmt::format("{} {}, built for CUDA {} and cuDNN {}", framework_name(build.framework),
                   build.last.text(), build.cuda.text(), build.cudnn.text());
-  text += setup.cards.empty()
-              ? fmt::format(", for compute capability {} or more", build.cc_min.text())
-              : "";
+  if (setup.cards.empty()) {
+    text += fmt::format(", for compute capability {} or more", build.cc_min.text());
+  }
   const auto drivers = std::ranges::find(cuda_drivers(), build.cuda, &CudaDriver::cuda);
   if (!setup.driver_cuda && drivers != cuda_drivers().end()) {
     text += fmt::format(", with driver {} or later", drivers->oldest_driver.major());

@@ -27,6 +27,7 @@ const Build* choose_build(const Setup& setup, const std::function<bool(const Bui
 // The newest build that suits everything, wherever it is published.
 const Build* newest_build(const Setup& setup);
 
+// Whether an install also brings NVIDIA's libraries, or keeps those that are there.
 enum class Libraries { bring, keep };
 
 // The end of a fix that began "Install ...", with its command.

@@ -15,6 +15,7 @@ struct Evidence {
   uint64_t count = 1;  // of such lines
 };
 
+// One step that the user can take.
 struct Fix {
   std::string text;
   std::string command;  // may be empty
@@ -22,17 +23,20 @@ struct Fix {
   std::string as_line() const { return command.empty() ? text : text + " " + command; }
 };
 
+// A cause that was found, with its evidence and fixes.
 struct Finding {
   std::string cause, title, reason;
   Evidence evidence;
   std::vector<Fix> fixes;
 };
 
+// Something worth telling that is not a cause of failure.
 struct Note {
   std::string id, text;
   Evidence evidence;
 };
 
+// The whole answer of explain or doctor.
 struct Report {
   std::vector<Finding> findings;  // the root cause first
   std::vector<Note> notes;

@@ -14,9 +14,13 @@ std::string paragraph(std::string_view start, std::string_view words) {
   const std::string safe = printable(words);
   for (const std::string_view word : split(safe, ' ')) {
     if (column > start.size()) {
-      const bool fits = column + 1 + word.size() <= k_width;
-      text += fits ? " " : "\n" + std::string(start.size(), ' ');
-      column = fits ? column + 1 : start.size();
+      if (column + 1 + word.size() <= k_width) {
+        text += ' ';
+        ++column;
+      } else {
+        text += "\n" + std::string(start.size(), ' ');
+        column = start.size();
+      }
     }
     text += word;
     column += word.size();
@@ -32,9 +36,11 @@ std::string place(const Evidence& evidence) {
 std::string finding_text(const Finding& finding, std::string_view label) {
   std::string text = fmt::format("{}: {} [{}]\n", label, finding.title, finding.cause);
   const Evidence& evidence = finding.evidence;
-  text += evidence.file.empty()
-              ? paragraph("  ", evidence.text)
-              : fmt::format("  {}\n  > {}\n", place(evidence), printable(evidence.text));
+  if (evidence.file.empty()) {
+    text += paragraph("  ", evidence.text);
+  } else {
+    text += fmt::format("  {}\n  > {}\n", place(evidence), printable(evidence.text));
+  }
   text += "\n" + paragraph("  ", finding.reason) + "\n";
   for (size_t number = 0; const Fix& fix : finding.fixes) {
     text += paragraph(fmt::format("  {}. ", ++number), fix.text);
@@ -52,9 +58,12 @@ std::string report_text(const Report& report, std::string_view all_clear) {
   for (const Finding& finding : report.findings) {
     sections.push_back(finding_text(finding, sections.empty() ? "Cause" : "Also"));
   }
-  std::string summary = report.findings.empty()  ? fmt::format("{}\n", all_clear)
-                        : report.checked.empty() ? ""
-                                                 : "Checked:\n";
+  std::string summary;
+  if (report.findings.empty()) {
+    summary = fmt::format("{}\n", all_clear);
+  } else if (!report.checked.empty()) {
+    summary = "Checked:\n";
+  }
   for (const std::string& part : report.checked) {
     summary += paragraph("  ", part);
   }
@@ -64,10 +73,12 @@ std::string report_text(const Report& report, std::string_view all_clear) {
   std::string notes;
   for (const Note& note : report.notes) {
     const Evidence& evidence = note.evidence;
-    notes += evidence.file.empty() ? paragraph("  - ", evidence.text + " " + note.text)
-                                   : fmt::format("  {}: {}\n", place(evidence),
-                                                 shorten(printable(evidence.text), 160)) +
-                                         paragraph("      ", note.text);
+    if (evidence.file.empty()) {
+      notes += paragraph("  - ", evidence.text + " " + note.text);
+    } else {
+      notes += fmt::format("  {}: {}\n", place(evidence), shorten(printable(evidence.text), 160));
+      notes += paragraph("      ", note.text);
+    }
   }
   if (!notes.empty()) {
     sections.push_back("Notes:\n" + notes);

@@ -10,6 +10,7 @@ using Patterns = std::vector<Pattern>;
 // Of several ways to word a fix, the first whose clues are all known is used.
 using FixWordings = std::vector<std::string>;
 
+// A reason for a job to fail: how a log shows it, and how to fix it.
 struct Cause {
   std::string id, title, reason;
   Patterns errors, warnings, symptoms, unless, details;
@@ -18,11 +19,13 @@ struct Cause {
   std::vector<FixWordings> fixes;
 };
 
+// A message that looks alarming and can be ignored.
 struct Harmless {
   std::string id, text;
   Patterns patterns;
 };
 
+// Everything that explain searches a log for.
 struct Rules {
   std::vector<Cause> causes;
   std::vector<Harmless> harmless;

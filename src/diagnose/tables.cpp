@@ -88,7 +88,9 @@ Version cuda_of_driver(const Version& driver) {
   Version cuda;
   if (driver.major() <= cuda_drivers().back().driver.major()) {
     for (const CudaDriver& row : cuda_drivers()) {
-      cuda = driver.major() >= row.driver.major() ? row.cuda : cuda;
+      if (driver.major() >= row.driver.major()) {
+        cuda = row.cuda;
+      }
     }
   }
   return cuda;

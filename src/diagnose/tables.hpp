@@ -7,6 +7,7 @@
 // The compatibility tables. What they do not list is unknown, never incompatible.
 namespace gpuseat::diagnose {
 
+// A row of builds.tsv: a range of a framework's releases, built for one CUDA.
 struct Build {
   std::string_view framework;
   Version first, last;
@@ -20,16 +21,19 @@ struct Build {
   }
 };
 
+// A row of architectures.tsv: a compute capability, and the CUDA and cuDNN that support it.
 struct Architecture {
   Version cc;
   Version cuda_first, cuda_last, cudnn_dropped;
   std::string_view cards;
 };
 
+// A row of drivers.tsv: a CUDA, the driver that came with it, and the oldest that starts it.
 struct CudaDriver {
   Version cuda, driver, oldest_driver;
 };
 
+// A row of libraries.tsv: one of the toolkit's libraries, and the wheel that has it.
 struct CudaLibrary {
   int cuda_major;
   std::string_view name, file, wheel;

@@ -1,13 +1,18 @@
 #include <gtest/gtest.h>
+#include <unistd.h>
 
+#include <fstream>
 #include <random>
 #include <set>
 
+#include "diagnose/advice.hpp"
 #include "diagnose/embedded.hpp"
-#include "diagnose/explain.hpp"
 #include "diagnose/files.hpp"
+#include "diagnose/log/cleaner.hpp"
+#include "diagnose/log/scanner.hpp"
 #include "diagnose/python/loader.hpp"
 #include "diagnose/releases.hpp"
+#include "util/json.hpp"
 #include "util/text.hpp"
 
 namespace gpuseat::diagnose {
@@ -21,14 +26,37 @@ std::mt19937 generator() {
                                               : 1);
 }
 
-std::string explain_in_pieces(std::string_view log, const std::function<size_t()>& size) {
-  Explainer explainer;
-  explainer.read("log", [&] {
+// The finding, in JSON, of each cause that matched when the log arrives in pieces of the given
+// sizes.
+std::vector<std::string> scan_in_pieces(std::string_view log, const std::function<size_t()>& size) {
+  Scanner scanner;
+  scanner.begin_file("log");
+  Cleaner cleaner([&](std::string_view text) { scanner.feed(text); });
+  while (!log.empty()) {
     const std::string_view piece = log.substr(0, size());
+    cleaner.feed(piece);
     log.remove_prefix(piece.size());
-    return piece;
-  });
-  return report_json(explainer.report());
+  }
+  cleaner.finish();
+  scanner.end_file();
+  std::vector<std::string> found;
+  for (size_t index = 0; index < rules().causes.size(); ++index) {
+    if (const RuleMatch& match = scanner.matches().causes[index]) {
+      Clues clues = match.clues;
+      clues.add(scanner.matches().clues);
+      found.push_back(report_json({{advise(rules().causes[index], match.evidence, clues)}}));
+    }
+  }
+  return found;
+}
+
+std::string read_as_log_file(std::string_view bytes) {
+  const std::string path = testing::TempDir() + "gpuseat-log-" + std::to_string(getpid());
+  std::ofstream(path) << bytes;
+  std::string text;
+  read_log_file(path, [&](std::string_view piece) { text += piece; });
+  std::remove(path.c_str());
+  return text;
 }
 
 TEST(Pattern, KnowsWhatEveryMatchContains) {
@@ -112,11 +140,26 @@ TEST(Releases, NeverDropTheCard) {
   EXPECT_GT(suggested, 500U);
 }
 
-TEST(Explainer, FindsAMessageAtEveryOffset) {
+TEST(LogFile, ConvertsUtf16AcrossItsPieces) {
+  // The byte order mark and the padding put a surrogate pair on each side of 64 KiB, and across it.
+  for (size_t padding = 32764; padding < 32769; ++padding) {
+    std::u16string units = u"\ufeff" + std::u16string(padding, 'x') + u"\U0001F600é█";
+    units += {0xd800, 'a', 0xdc00, 'b'};  // halves of pairs, which are left out
+    std::string bytes(reinterpret_cast<const char*>(units.data()), 2 * units.size());
+    const std::string expected = std::string(padding, 'x') + "\U0001F600é█ab";
+    EXPECT_TRUE(read_as_log_file(bytes) == expected) << padding;
+    for (size_t index = 0; index < bytes.size(); index += 2) {
+      std::swap(bytes[index], bytes[index + 1]);
+    }
+    EXPECT_TRUE(read_as_log_file(bytes + "c") == expected) << padding;
+  }
+}
+
+TEST(Scanner, FindsAMessageAtEveryOffset) {
   for (size_t offset = 3040; offset < 3160; ++offset) {
     const std::string log =
         std::string(offset, '\n') + "GPU is \x1b[1mlost" + std::string(4000, ' ');
-    const std::string json = explain_in_pieces(log, [] { return 61; });
+    const std::string json = join(scan_in_pieces(log, [] { return 61; }), "");
     EXPECT_NE(json.find("\"line\":" + std::to_string(offset + 1) + ",\"count\":1"), json.npos);
   }
 }
@@ -155,13 +198,25 @@ TEST(Fuzz, ALogReadsTheSameHoweverItIsCut) {
   }
   auto random = generator();
   for (int round = 0; round < 100; ++round) {
-    constexpr std::string_view k_starts[] = {"", "", "", "\xff\xfe", "\x1f\x8b\x08"};
-    std::string log(k_starts[random() % std::size(k_starts)]);
+    std::string log;
     for (size_t count = random() % 600; count > 0; --count) {
       log += parts[random() % (random() % 8 == 0 ? parts.size() : 23)];
     }
-    ASSERT_EQ(explain_in_pieces(log, [&] { return 1 + random() % 900; }),
-              explain_in_pieces(log, [&] { return log.size() + 1; }));
+    ASSERT_EQ(scan_in_pieces(log, [&] { return 1 + random() % 900; }),
+              scan_in_pieces(log, [&] { return log.size() + 1; }));
+  }
+}
+
+TEST(Fuzz, AnyBytesAfterAByteOrderMarkBecomeUtf8) {
+  auto random = generator();
+  for (int round = 0; round < 20; ++round) {
+    std::string bytes = "\xff\xfe";
+    for (size_t count = 100 + random() % 150000; count > 0; --count) {
+      bytes += static_cast<char>(random());
+    }
+    const std::string text = read_as_log_file(bytes);
+    ASSERT_GT(text.size(), bytes.size() / 2);
+    ASSERT_NO_THROW(Json(text).dump());  // it throws at invalid UTF-8
   }
 }
 

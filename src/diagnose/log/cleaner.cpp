@@ -25,9 +25,33 @@ size_t sequence_length(std::string_view text) {
   }
   if (text.starts_with(']')) {  // a window title or a link
     const size_t end = text.find_first_of("\a\x1b\n");
-    return end == std::string_view::npos ? 0 : text[end] == '\a' ? end + 1 : end;
+    if (end == std::string_view::npos) {
+      return 0;
+    }
+    return text[end] == '\a' ? end + 1 : end;
   }
-  return text.starts_with("(B") ? 2 : text.starts_with('\\') ? 1 : 0;
+  if (text.starts_with("(B")) {  // selects ASCII
+    return 2;
+  }
+  return text.starts_with('\\') ? 1 : 0;
+}
+
+// Appends the character of a \uXXXX escape in UTF-8.
+void append_escaped(std::string& text, uint16_t unit) {
+  if (unit == '\n') {
+    text += '\r';
+  } else if (unit == 0xa0) {  // a no-break space
+    text += ' ';
+  } else if (unit < 0x80) {
+    text += static_cast<char>(unit);
+  } else if (unit < 0x800) {
+    text += {static_cast<char>(0xc0 | unit >> 6), static_cast<char>(0x80 | (unit & 0x3f))};
+  } else if (unit >= 0xd800 && unit < 0xe000) {
+    text += unit < 0xdc00 ? "\xef\xbf\xbd" : "";  // one replacement character for a surrogate pair
+  } else {
+    text += {static_cast<char>(0xe0 | unit >> 12), static_cast<char>(0x80 | (unit >> 6 & 0x3f)),
+             static_cast<char>(0x80 | (unit & 0x3f))};
+  }
 }
 
 bool is_letter(char c) {
@@ -107,15 +131,19 @@ size_t Cleaner::unescape(std::string_view text) {
   const char kind = text.size() > 1 ? text[1] : '\0';
   if (kind == 'u' && text.size() >= 6) {
     if (const auto unit = parse_integer<uint16_t>(text.substr(2, 4), 16)) {
-      append_utf8(m_output, *unit == '\n' ? '\r' : *unit == 0xa0 ? ' ' : *unit);
+      append_escaped(m_output, *unit);
       return 6;
     }
   }
   constexpr std::string_view k_escaped = "nrtb\"'/\\";
   constexpr std::string_view k_meant = "\r\r  \"'/\\";
   const size_t index = k_escaped.find(kind);
-  m_output += index != std::string_view::npos ? k_meant[index] : '\\';
-  return index != std::string_view::npos ? 2 : 1;
+  if (index == std::string_view::npos) {
+    m_output += '\\';
+    return 1;
+  }
+  m_output += k_meant[index];
+  return 2;
 }
 
 }  // namespace gpuseat::diagnose

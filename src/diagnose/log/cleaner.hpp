@@ -1,6 +1,6 @@
 #pragma once
 
-#include "diagnose/log/decoding.hpp"
+#include "diagnose/log/log_file.hpp"
 
 namespace gpuseat::diagnose {
 

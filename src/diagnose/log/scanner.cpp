@@ -1,8 +1,8 @@
 #include "diagnose/log/scanner.hpp"
 
 #include <cstring>
-#include <utility>
 
+#include "util/error.hpp"
 #include "util/text.hpp"
 
 namespace gpuseat::diagnose {
@@ -81,33 +81,39 @@ std::string excerpt(std::string_view line, size_t match) {
 }  // namespace
 
 Scanner::Scanner() {
-  m_sightings.causes.resize(rules().causes.size());
-  m_sightings.harmless.resize(rules().harmless.size());
-  for (Sighting* sighting = m_sightings.causes.data(); const Cause& cause : rules().causes) {
-    add(cause.errors, sighting, &cause, Strength::error);
-    add(cause.warnings, sighting, &cause, Strength::warning);
-    add(cause.symptoms, sighting++, &cause, Strength::symptom);
+  m_matches.causes.resize(rules().causes.size());
+  m_matches.harmless.resize(rules().harmless.size());
+  for (size_t index = 0; index < rules().causes.size(); ++index) {
+    const Cause& cause = rules().causes[index];
+    RuleMatch* rule_match = &m_matches.causes[index];
+    add(cause.errors, rule_match, &cause, Strength::error);
+    add(cause.warnings, rule_match, &cause, Strength::warning);
+    add(cause.symptoms, rule_match, &cause, Strength::symptom);
   }
-  for (Sighting* sighting = m_sightings.harmless.data(); const auto& noise : rules().harmless) {
-    add(noise.patterns, sighting++, nullptr, Strength::warning);
+  for (size_t index = 0; index < rules().harmless.size(); ++index) {
+    add(rules().harmless[index].patterns, &m_matches.harmless[index], nullptr, Strength::warning);
   }
   add(rules().clues, nullptr, nullptr, Strength::symptom);
+  m_literals.compile();
 }
 
-void Scanner::add(const Patterns& patterns, Sighting* sighting, const Cause* cause,
+void Scanner::add(const Patterns& patterns, RuleMatch* rule_match, const Cause* cause,
                   Strength strength) {
   for (const Pattern& pattern : patterns) {
     const std::string literal = pattern.literal();
-    // Wherever a long message is wrapped, one half of it stays whole.
+    if (literal.empty()) {
+      throw Error("the pattern '{}' has no literal text to search for", pattern.expression());
+    }
+    // Each half of a long literal is searched for, as wrapping the line can break only one of them.
     const size_t half =
         cause != nullptr && literal.size() >= k_long_literal ? literal.size() / 2 : 0;
     for (const std::string& part : {literal.substr(half), literal.substr(0, half)}) {
-      if (!part.empty() || literal.empty()) {
-        m_index.add(part);
+      if (!part.empty()) {
+        m_literals.add(part);
         m_target_of.push_back(m_targets.size());
       }
     }
-    m_targets.push_back({&pattern, sighting, cause, strength, half > 0});
+    m_targets.push_back({&pattern, rule_match, cause, strength, half > 0});
   }
 }
 
@@ -138,12 +144,10 @@ void Scanner::end_file() {
 }
 
 void Scanner::scan(size_t end) {
-  m_index.find(m_text, m_scanned, end, [this](size_t id, size_t at) { examine(id, at); });
-  m_scanned = end;
-  for (const size_t id : m_exhausted) {
-    m_index.remove(id);
+  for (const auto& [position, id] : m_literals.find(m_text, m_scanned, end)) {
+    examine(id, position);
   }
-  m_exhausted.clear();
+  m_scanned = end;
 }
 
 void Scanner::examine(size_t id, size_t position) {
@@ -155,11 +159,11 @@ void Scanner::examine(size_t id, size_t position) {
   const size_t end = line.data() + line.size() - m_text.data();
   // Where the window cuts the line, a later match may lie across its end.
   target.searched_to = m_dropped + (end - position < k_reach ? end : position + k_reach / 2);
-  if (target.sighting == nullptr) {
-    if (target.pattern->capture(line, m_sightings.clues) &&
-        ++target.matches == k_lines_read_for_clues) {
+  if (target.rule_match == nullptr) {
+    if (target.pattern->capture(line, m_matches.clues) &&
+        ++target.captures == k_lines_read_for_clues) {
       target.searched_to = UINT64_MAX;
-      m_exhausted.push_back(id);
+      m_literals.remove(id);
     }
   } else if (target.pattern->matches(line)) {
     record(target, line, line);
@@ -195,29 +199,34 @@ void Scanner::record(const Target& target, std::string_view start, std::string_v
       (any_matches(target.cause->unless, line) || any_matches(rules().source_lines, line))) {
     return;
   }
-  Sighting& sighting = *target.sighting;
+  RuleMatch& rule_match = *target.rule_match;
   const size_t begin = start.data() - m_text.data();
-  const bool stronger = !sighting || target.strength > sighting.strength;
+  const bool stronger = !rule_match || target.strength > rule_match.strength;
   if (stronger) {
     const size_t match = target.pattern->find(line).value_or(line).data() - line.data();
-    sighting.evidence = {excerpt(line, match), m_file, line_number(begin), sighting.evidence.count};
-    sighting.strength = target.strength;
-    sighting.position = m_dropped + begin;
+    rule_match.evidence = {excerpt(line, match), m_file, line_number(begin),
+                           rule_match.evidence.count};
+    rule_match.strength = target.strength;
+    rule_match.position = m_dropped + begin;
   }
   const uint64_t line_id = m_dropped + begin + 1;
-  sighting.evidence.count += std::exchange(sighting.last_line, line_id) != line_id ? 1 : 0;
-  if (target.cause == nullptr || (!stronger && sighting.evidence.count > k_lines_read_for_clues)) {
+  if (rule_match.last_line != line_id) {
+    rule_match.last_line = line_id;
+    ++rule_match.evidence.count;
+  }
+  if (target.cause == nullptr ||
+      (!stronger && rule_match.evidence.count > k_lines_read_for_clues)) {
     return;
   }
   // A message's figures are often on the lines after it.
   const std::string passage =
       as_one_line(std::string_view(m_text).substr(begin, line.size() + k_reach / 2));
   for (const Pattern& detail : target.cause->details) {
-    detail.capture(passage, sighting.clues);
+    detail.capture(passage, rule_match.clues);
   }
   for (const Pattern& clue : rules().clues) {
     if (stronger && line.find(clue.literal()) != std::string_view::npos) {
-      clue.capture(line, sighting.clues);
+      clue.capture(line, rule_match.clues);
     }
   }
 }

@@ -1,27 +1,29 @@
 #pragma once
 
-#include "diagnose/log/literal_index.hpp"
+#include "diagnose/log/literal_set.hpp"
 #include "diagnose/report.hpp"
 #include "diagnose/rules.hpp"
 
 namespace gpuseat::diagnose {
 
+// How surely a line shows its cause, from least to most.
 enum class Strength { symptom, warning, error };
 
 // The lines that matched one rule.
-struct Sighting {
+struct RuleMatch {
   Evidence evidence{.count = 0};
   Strength strength = Strength::symptom;  // of the evidence: the first of the strongest lines
   uint64_t position = 0;                  // of the evidence, across all logs
-  uint64_t last_line = 0;
-  Clues clues;  // from in and just after those lines
+  uint64_t last_line = 0;  // identifies the line counted last, so that none counts twice
+  Clues clues;             // from in and just after those lines
 
   explicit operator bool() const { return evidence.count > 0; }
 };
 
-struct Sightings {
-  std::vector<Sighting> causes, harmless;  // in the order of the rules
-  Clues clues;                             // from anywhere
+// All that the rules matched in the logs.
+struct LogMatches {
+  std::vector<RuleMatch> causes, harmless;  // in the order of the rules
+  Clues clues;                              // from anywhere
 };
 
 // Matches the rules against clean text. Its memory depends on neither the text's nor a line's size.
@@ -33,20 +35,21 @@ public:
   void feed(std::string_view text);
   void end_file();
 
-  const Sightings& sightings() const { return m_sightings; }
+  const LogMatches& matches() const { return m_matches; }
 
 private:
+  // A pattern to search for, and where its matches are recorded.
   struct Target {
     const Pattern* pattern;
-    Sighting* sighting;  // null for a clue
+    RuleMatch* rule_match;  // null for a clue
     const Cause* cause;
     Strength strength;
     bool may_be_wrapped;
     uint64_t searched_to = 0;
-    unsigned matches = 0;
+    unsigned captures = 0;
   };
 
-  void add(const Patterns& patterns, Sighting* sighting, const Cause* cause, Strength strength);
+  void add(const Patterns& patterns, RuleMatch* rule_match, const Cause* cause, Strength strength);
   void scan(size_t end);
   void examine(size_t id, size_t position);
   void examine_wrapped(const Target& target, std::string_view first, std::string_view second);
@@ -54,11 +57,10 @@ private:
   void record(const Target& target, std::string_view start, std::string_view line);
   uint64_t line_number(size_t position);
 
-  Sightings m_sightings;
+  LogMatches m_matches;
   std::vector<Target> m_targets;
-  LiteralIndex m_index;
-  std::vector<size_t> m_target_of;  // by the index's ids
-  std::vector<size_t> m_exhausted;  // clues that need no more looking for
+  LiteralSet m_literals;
+  std::vector<size_t> m_target_of;  // by the ids of m_literals
 
   std::string m_file;
   std::string m_text;

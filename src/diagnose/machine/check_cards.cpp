@@ -26,16 +26,16 @@ void check_faults(const std::vector<CardState>& cards, Examination& examination)
     }
   }
   if (!lost.empty()) {
-    examination.find("gpu-fell-off-bus", join(lost, " "));
+    examination.add_finding("gpu-fell-off-bus", join(lost, " "));
   }
   const std::string evidence =
       fmt::format("You have no permission to use GPU {}.", join(forbidden, ", "));
   if (forbidden.size() == cards.size()) {
-    examination.find(
+    examination.add_finding(
         "no-visible-device", evidence, {},
         {{"Ask the scheduler for a GPU, or for access to the nodes: $ ls -l /dev/nvidia*"}});
   } else if (!forbidden.empty()) {
-    examination.note("forbidden-card", evidence, "CUDA numbers the others without it.");
+    examination.add_note("forbidden-card", evidence, "CUDA numbers the others without it.");
   }
 }
 
@@ -47,7 +47,7 @@ void check_mask(const std::vector<CardState>& cards, Examination& examination) {
     return;
   }
   if (visible == 0) {
-    examination.find(
+    examination.add_finding(
         "no-visible-device",
         fmt::format("CUDA_VISIBLE_DEVICES='{}' leaves none of the machine's {} visible.", *mask,
                     counted(working, "GPU")),
@@ -57,7 +57,7 @@ void check_mask(const std::vector<CardState>& cards, Examination& examination) {
               : "Cards are numbered from 0. Correct it, or show them all: $ unset "
                 "CUDA_VISIBLE_DEVICES"}});
   } else if (visible < split(*mask, ',').size() && mask->find("MIG-") == std::string_view::npos) {
-    examination.note(
+    examination.add_note(
         "short-mask",
         fmt::format("CUDA_VISIBLE_DEVICES='{}' shows only {}.", *mask, counted(visible, "GPU")),
         "An entry that names no card ends the list.");
@@ -80,12 +80,12 @@ void check_compute_modes(const std::vector<CardState>& cards, Examination& exami
                         : fmt::format("GPU {} is in exclusive mode, and process {} holds it.",
                                       card.index, card.owner);
     if (is_closed(card) && first) {
-      std::vector<Fix>& fixes = examination.find("device-busy", evidence).fixes;
+      std::vector<Fix>& fixes = examination.add_finding("device-busy", evidence).fixes;
       if (free != cards.end()) {
         fixes.front().text = fmt::format("Use another card, such as GPU {}:", free->index);
       }
     } else if (is_closed(card)) {
-      examination.note("closed-card", evidence, "It refuses new processes.");
+      examination.add_note("closed-card", evidence, "It refuses new processes.");
     }
     first = false;
   }
@@ -99,11 +99,11 @@ void check_persistence(const std::vector<CardState>& cards, Examination& examina
     }
   }
   if (!without.empty() && !is_wsl()) {
-    examination.note("persistence-off",
-                     fmt::format("Persistence mode is off on GPU {}.", join(without, ", ")),
-                     "The driver starts afresh whenever a card has been idle, so each launch can "
-                     "take seconds. An administrator turns it on with 'sudo nvidia-smi -pm 1', and "
-                     "keeps it on after a reboot with the nvidia-persistenced service.");
+    examination.add_note(
+        "persistence-off", fmt::format("Persistence mode is off on GPU {}.", join(without, ", ")),
+        "The driver starts afresh whenever a card has been idle, so each launch can "
+        "take seconds. An administrator turns it on with 'sudo nvidia-smi -pm 1', and "
+        "keeps it on after a reboot with the nvidia-persistenced service.");
   }
 }
 
@@ -119,20 +119,22 @@ void report_fabric(const DriverState& driver, Examination& examination) {
     evidence += fmt::format(" Fabric Manager is {}, but the driver is {}.", package.text(),
                             driver.version.text());
   }
-  examination.find("fabric-manager", evidence);
+  examination.add_finding("fabric-manager", evidence);
 }
 
 void report_missing_libcuda(Examination& examination) {
   const char* evidence = "NVML works, but the loader finds no libcuda.so.1.";
   if (is_wsl()) {
-    examination.find("wsl-no-gpu", evidence);
+    examination.add_finding("wsl-no-gpu", evidence);
   } else if (in_container()) {
-    examination.find("container-no-gpu", evidence, {},
-                     {{"Start the container with NVIDIA_DRIVER_CAPABILITIES=compute,utility."}});
+    examination.add_finding(
+        "container-no-gpu", evidence, {},
+        {{"Start the container with NVIDIA_DRIVER_CAPABILITIES=compute,utility."}});
   } else {
-    examination.find("driver-not-loaded", evidence, {},
-                     {{"Install the CUDA part of driver {driver}: libnvidia-compute, libcuda1 or "
-                       "nvidia-driver-cuda, by distribution."}});
+    examination.add_finding(
+        "driver-not-loaded", evidence, {},
+        {{"Install the CUDA part of driver {driver}: libnvidia-compute, libcuda1 or "
+          "nvidia-driver-cuda, by distribution."}});
   }
 }
 
@@ -148,17 +150,18 @@ void check_cuda_start(const DriverState& driver, Examination& examination) {
   } else if (status == cuda::k_success || !examination.report.findings.empty()) {
     return;
   } else if (status == cuda::k_no_device) {
-    examination.find("no-visible-device", evidence + " A card in MIG mode needs an instance.");
+    examination.add_finding("no-visible-device",
+                            evidence + " A card in MIG mode needs an instance.");
   } else if (status == cuda::k_device_unavailable) {
-    examination.find("device-busy", evidence);
+    examination.add_finding("device-busy", evidence);
   } else if (status == cuda::k_ecc_uncorrectable) {
-    examination.find("ecc-uncorrectable", evidence);
+    examination.add_finding("ecc-uncorrectable", evidence);
   } else if (file_exists("/dev/nvidia-uvm") || is_wsl()) {
-    examination.find("cuda-unknown-error", evidence);
+    examination.add_finding("cuda-unknown-error", evidence);
   } else {
-    examination.find("cuda-unknown-error", evidence + " /dev/nvidia-uvm is missing.", {},
-                     {{"Load its module and create it: $ sudo nvidia-modprobe -u -c 0"},
-                      {"A container gets the node only if it is started afterwards."}});
+    examination.add_finding("cuda-unknown-error", evidence + " /dev/nvidia-uvm is missing.", {},
+                            {{"Load its module and create it: $ sudo nvidia-modprobe -u -c 0"},
+                             {"A container gets the node only if it is started afterwards."}});
   }
 }
 
@@ -197,10 +200,13 @@ void check_cards(const DriverState& driver, Examination& examination) {
                   describe_cards(driver.cards)));
 
   if (driver.cards.empty()) {
-    const char* cause = is_wsl()         ? "wsl-no-gpu"
-                        : in_container() ? "container-no-gpu"
-                                         : "no-visible-device";
-    examination.find(cause, "The driver works, but finds no GPU.");
+    const char* cause = "no-visible-device";
+    if (is_wsl()) {
+      cause = "wsl-no-gpu";
+    } else if (in_container()) {
+      cause = "container-no-gpu";
+    }
+    examination.add_finding(cause, "The driver works, but finds no GPU.");
     return;
   }
   check_faults(driver.cards, examination);

@@ -23,7 +23,7 @@ std::string describe_nvml(const DriverState& driver) {
 }
 
 void report_unfinished(const DriverState& driver, Examination& examination) {
-  Finding& finding = examination.find(
+  Finding& finding = examination.add_finding(
       "driver-not-loaded",
       driver.crashed ? fmt::format("The driver crashed in {}.", driver.unfinished)
                      : fmt::format("The driver hangs: {} did not finish within {}.",
@@ -43,7 +43,7 @@ bool report_stub(const DriverState& driver, Examination& examination) {
     const bool says_so = library == &driver.cuda && library->status == cuda::k_stub_library;
     const bool in_stubs = library->status != 0 && name_of(directory_of(library->path)) == "stubs";
     if (says_so || in_stubs) {
-      examination.find(
+      examination.add_finding(
           "driver-not-loaded",
           fmt::format("The loader picks {}, the toolkit's stub, in place of the driver's library.",
                       library->path),
@@ -74,11 +74,12 @@ bool report_mismatch(const DriverState& driver, Examination& examination) {
           ? fmt::format("The kernel module is {}, but the loader picks {}.", module.text(), library)
           : fmt::format("{} reports a version mismatch with the kernel module.", library);
   if (driver.nvml.status == nvml::k_success) {
-    examination.find("driver-library-mismatch", evidence, {{"directory", directory_of(library)}},
-                     {{"NVML works, so this libcuda is a stray or a cuda-compat that the card "
-                       "cannot use. Take {directory} off the library path, or remove that file."}});
+    examination.add_finding(
+        "driver-library-mismatch", evidence, {{"directory", directory_of(library)}},
+        {{"NVML works, so this libcuda is a stray or a cuda-compat that the card "
+          "cannot use. Take {directory} off the library path, or remove that file."}});
   } else {
-    examination.find("driver-library-mismatch", evidence, clues);
+    examination.add_finding("driver-library-mismatch", evidence, clues);
   }
   return true;
 }
@@ -87,7 +88,7 @@ void report_missing_module(const DriverState& driver, Examination& examination) 
   const auto cards = pci_cards();
   for (const PciCard& card : cards.value_or(std::vector<PciCard>())) {
     if (!card.driver.empty() && card.driver != "nvidia") {
-      examination.find(
+      examination.add_finding(
           "driver-not-loaded",
           fmt::format("The card at {} belongs to the {} driver, not to NVIDIA's.", card.address,
                       card.driver),
@@ -101,7 +102,7 @@ void report_missing_module(const DriverState& driver, Examination& examination) 
   const std::vector<std::string> kernels = kernels_with_module();
   const std::string running = running_kernel();
   if (!kernels.empty() && std::ranges::count(kernels, running) == 0) {
-    examination.find(
+    examination.add_finding(
         "driver-not-loaded",
         fmt::format("There is an nvidia module for kernel {}, but none for the running {}.",
                     join(kernels, ", "), running),
@@ -110,17 +111,17 @@ void report_missing_module(const DriverState& driver, Examination& examination) 
           "{running}"},
          {"Or boot kernel {other}."}});
   } else if (!driver.nvml.status && cards && cards->empty()) {
-    examination.find("driver-not-loaded",
-                     "There is no NVIDIA card on the PCI bus, and no NVIDIA driver.", {},
-                     {{"Use a machine that has one; on a cluster, ask the scheduler for a GPU."}});
+    examination.add_finding(
+        "driver-not-loaded", "There is no NVIDIA card on the PCI bus, and no NVIDIA driver.", {},
+        {{"Use a machine that has one; on a cluster, ask the scheduler for a GPU."}});
   } else if (!kernels.empty() && secure_boot_is_on()) {
-    examination.find(
+    examination.add_finding(
         "driver-not-loaded",
         "The nvidia kernel module is installed but not loaded, and Secure Boot is on.", {},
         {{k_load_module},
          {"If its key is rejected, enrol the key with mokutil, or turn Secure Boot off."}});
   } else {
-    examination.find(
+    examination.add_finding(
         "driver-not-loaded",
         fmt::format("The NVIDIA driver's kernel module is not loaded ({}).", describe_nvml(driver)),
         {},
@@ -132,38 +133,42 @@ void report_missing_module(const DriverState& driver, Examination& examination) 
 }
 
 void report_closed_nodes(Examination& examination) {
-  examination.find("no-visible-device", "You have no permission to open /dev/nvidiactl.", {},
-                   {{"Join the group that owns the nodes, often video, and log in again: $ ls -l "
-                     "/dev/nvidia*"},
-                    {"Or have NVreg_DeviceFileMode set to 0666 in /etc/modprobe.d."}});
+  examination.add_finding(
+      "no-visible-device", "You have no permission to open /dev/nvidiactl.", {},
+      {{"Join the group that owns the nodes, often video, and log in again: $ ls -l "
+        "/dev/nvidia*"},
+       {"Or have NVreg_DeviceFileMode set to 0666 in /etc/modprobe.d."}});
 }
 
-// NVML is missing or does not start, for none of the reasons that look alike everywhere.
+// NVML is missing or does not start. The likely cause differs between WSL, a container and a host.
 void report_no_access(const DriverState& driver, Examination& examination) {
   const bool has_module = static_cast<bool>(loaded_module_version());
   const bool blocked =
       driver.control_error == EPERM || driver.nvml.status == nvml::k_operating_system;
   const bool host_lacks_module = driver.nvml.status == nvml::k_driver_not_loaded && !has_module;
   if (is_wsl()) {
-    examination.find("wsl-no-gpu",
-                     fmt::format("This is WSL, {}{}.", describe_nvml(driver),
-                                 file_exists("/dev/dxg") ? "" : ", and there is no /dev/dxg"));
+    examination.add_finding(
+        "wsl-no-gpu", fmt::format("This is WSL, {}{}.", describe_nvml(driver),
+                                  file_exists("/dev/dxg") ? "" : ", and there is no /dev/dxg"));
   } else if (in_container() && !host_lacks_module) {
     const bool has_nodes = driver.control_error != ENOENT;
-    examination.find("container-no-gpu",
-                     fmt::format("This container {}, and {}.",
-                                 !has_nodes ? "has no /dev/nvidia* nodes"
-                                 : blocked  ? "may not open its /dev/nvidia* nodes"
-                                            : "has /dev/nvidia* nodes",
-                                 describe_nvml(driver)),
-                     has_nodes && driver.nvml.status ? Clues{{"withdrawn", ""}} : Clues());
+    std::string_view nodes = "has /dev/nvidia* nodes";
+    if (!has_nodes) {
+      nodes = "has no /dev/nvidia* nodes";
+    } else if (blocked) {
+      nodes = "may not open its /dev/nvidia* nodes";
+    }
+    examination.add_finding("container-no-gpu",
+                            fmt::format("This container {}, and {}.", nodes, describe_nvml(driver)),
+                            has_nodes && driver.nvml.status ? Clues{{"withdrawn", ""}} : Clues());
   } else if (blocked) {
-    examination.find("no-visible-device", "A device cgroup blocks this process from the driver.",
-                     {}, {{"Ask the scheduler for a GPU, as with --gres=gpu:1 under Slurm."}});
+    examination.add_finding("no-visible-device",
+                            "A device cgroup blocks this process from the driver.", {},
+                            {{"Ask the scheduler for a GPU, as with --gres=gpu:1 under Slurm."}});
   } else if (!has_module) {
     report_missing_module(driver, examination);
   } else {
-    examination.find(
+    examination.add_finding(
         "driver-not-loaded",
         fmt::format("Kernel module {} is loaded, but {}.", loaded_module_version().text(),
                     describe_nvml(driver)),
@@ -189,8 +194,8 @@ bool check_driver(const DriverState& driver, Examination& examination) {
     return true;
   }
   if (driver.cuda.status == cuda::k_success) {
-    examination.note("no-nvml", fmt::format("CUDA starts, but {}.", describe_nvml(driver)),
-                     "Programs can use the GPU, but gpuseat and nvidia-smi cannot list it.");
+    examination.add_note("no-nvml", fmt::format("CUDA starts, but {}.", describe_nvml(driver)),
+                         "Programs can use the GPU, but gpuseat and nvidia-smi cannot list it.");
   } else if (driver.control_error == EACCES || driver.nvml.status == nvml::k_no_permission) {
     report_closed_nodes(examination);
   } else {

@@ -19,9 +19,10 @@ void check_shared_memory(bool has_data_loaders, Examination& examination) {
   const std::string evidence = fmt::format("/dev/shm has {} free, of {}.", format_size(free),
                                            format_size(Bytes{space.f_blocks} * space.f_frsize));
   if (has_data_loaders || examination.cards.size() > 1) {
-    examination.find("shm-too-small", evidence);
+    examination.add_finding("shm-too-small", evidence);
   } else {
-    examination.note("small-shm", evidence, "That is too little for NCCL or data loader workers.");
+    examination.add_note("small-shm", evidence,
+                         "That is too little for NCCL or data loader workers.");
   }
 }
 

@@ -5,7 +5,7 @@
 
 namespace gpuseat::diagnose {
 
-// Why the driver does not start. False if it does not, and so nothing is known of the cards.
+// True if the driver starts and can list the cards. Otherwise it reports why not.
 bool check_driver(const DriverState& driver, Examination& examination);
 
 // The cards, the mask, and why CUDA does not start on a working driver.

@@ -21,7 +21,7 @@ namespace {
 
 // Each answer is sent at once, so that a hang loses only those after it.
 template <typename Value>
-void tell(std::string_view key, const Value& value) {
+void send_answer(std::string_view key, const Value& value) {
   write_all(STDOUT_FILENO, fmt::format("\n{}={}\n", key, value));
 }
 
@@ -34,28 +34,28 @@ int call(void* library, const char* symbol, Args... args) {
 void* load(const char* name, std::string_view key) {
   void* library = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
   if (link_map* map = nullptr; library != nullptr && dlinfo(library, RTLD_DI_LINKMAP, &map) == 0) {
-    tell(key, map->l_name);
+    send_answer(key, map->l_name);
   }
   return library;
 }
 
-void tell_card(const Device& card, bool visible) {
-  tell("card", card.index);
-  tell("name", card.name);
-  tell("fault", card.fault);
-  tell("visible", visible);
-  tell("prohibited", card.prohibited);
-  tell("persistent", card.persistent);
+void send_card(const Device& card, bool visible) {
+  send_answer("card", card.index);
+  send_answer("name", card.name);
+  send_answer("fault", card.fault);
+  send_answer("visible", visible);
+  send_answer("prohibited", card.prohibited);
+  send_answer("persistent", card.persistent);
   if (card.compute_capability) {
-    tell("cc", format_compute_capability(*card.compute_capability));
+    send_answer("cc", format_compute_capability(*card.compute_capability));
   }
   const auto owner = std::ranges::find_if(card.processes, &GpuProcess::computes);
   if (card.admits_one_process() && owner != card.processes.end()) {
-    tell("owner", owner->pid);
+    send_answer("owner", owner->pid);
   }
 }
 
-void tell_cards() {
+void send_cards() {
   Probe probe;
   const Machine& machine = probe.machine();
   std::vector<DeviceId> visible = machine.all();
@@ -70,7 +70,7 @@ void tell_cards() {
       probe.learn(id, fact::k_name | fact::k_compute_capability | fact::k_compute_mode |
                           fact::k_memory_use | fact::k_persistence);
       probe.learn(id, card.exclusive_process ? fact::k_processes : 0);
-      tell_card(card, std::ranges::count(visible, card.index, [&](DeviceId each) {
+      send_card(card, std::ranges::count(visible, card.index, [&](DeviceId each) {
                         return machine.devices[each].index;
                       }) > 0);
     }
@@ -78,39 +78,39 @@ void tell_cards() {
 }
 
 void ask_nvml() {
-  tell("step", "nvmlInit");
+  send_answer("step", "nvmlInit");
   void* library = load("libnvidia-ml.so.1", "nvml_path");
   if (library == nullptr) {
     return;
   }
   const int status = call(library, "nvmlInit_v2");
-  tell("nvml", status);
+  send_answer("nvml", status);
   if (status != nvml::k_success) {
     return;
   }
-  tell("step", "listing the cards");
+  send_answer("step", "listing the cards");
   std::array<char, nvml::k_text_size> version{};
   call(library, "nvmlSystemGetDriverVersion", version.data(), nvml::k_text_size);
-  tell("version", version.data());
+  send_answer("version", version.data());
   try {
-    tell_cards();
+    send_cards();
   } catch (const Error&) {
-    // It cannot count them, which is reported as having none.
+    // NVML cannot count the cards. That is reported as a driver without cards.
   }
 }
 
 int ask(StartCuda start_cuda) {
   ask_nvml();
-  tell("step", "opening /dev/nvidiactl");
-  tell("control", File(open("/dev/nvidiactl", O_RDWR | O_CLOEXEC)) ? 0 : errno);
-  tell("step", "cuInit");
+  send_answer("step", "opening /dev/nvidiactl");
+  send_answer("control", File(open("/dev/nvidiactl", O_RDWR | O_CLOEXEC)) ? 0 : errno);
+  send_answer("step", "cuInit");
   if (void* library = start_cuda == StartCuda::yes ? load("libcuda.so.1", "cuda_path") : nullptr) {
     int version = 0;
     call(library, "cuDriverGetVersion", &version);
-    tell("cuda_version", version);
-    tell("cuda", call(library, "cuInit", 0U));
+    send_answer("cuda_version", version);
+    send_answer("cuda", call(library, "cuInit", 0U));
   }
-  tell("step", "");
+  send_answer("step", "");
   return 0;
 }
 
@@ -120,8 +120,10 @@ void read_card(CardState& card, std::string_view key, std::string_view value) {
   } else if (key == "fault") {
     card.fault = value;
     card.forbidden = value == nvml::describe_device_fault(nvml::k_no_permission);
-  } else if (key == "visible" || key == "prohibited") {
-    (key == "visible" ? card.visible : card.prohibited) = value == "true";
+  } else if (key == "visible") {
+    card.visible = value == "true";
+  } else if (key == "prohibited") {
+    card.prohibited = value == "true";
   } else if (key == "persistent") {
     card.persistent = value == "true";
   } else if (key == "cc") {

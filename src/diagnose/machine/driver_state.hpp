@@ -8,6 +8,7 @@
 
 namespace gpuseat::diagnose {
 
+// What NVML says of one card.
 struct CardState {
   std::string index, name;
   Version cc;
@@ -19,6 +20,7 @@ struct CardState {
   std::string owner;  // the pid that holds it in exclusive mode
 };
 
+// Where libnvidia-ml or libcuda was found, and whether it started.
 struct DriverLibrary {
   std::string path;           // empty if the loader finds none
   std::optional<int> status;  // of its start-up call

@@ -5,12 +5,13 @@
 
 #include "diagnose/version.hpp"
 
-// What /proc, /sys and /dev show of the driver, without waking it.
+// What /proc, /sys and /dev show of the driver, without starting it.
 namespace gpuseat::diagnose {
 
 // Empty if the module is not loaded.
 Version loaded_module_version();
 
+// An NVIDIA card on the PCI bus, and the kernel driver that is bound to it.
 struct PciCard {
   std::string address;
   std::string driver;  // empty if none has claimed it

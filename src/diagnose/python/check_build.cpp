@@ -33,23 +33,25 @@ std::string lack_of_code(const Framework& framework, const Version& cc) {
              : "";
 }
 
-void check_code(const Subject& subject) {
-  for (const Version& cc : subject.examination.cards) {
-    if (const std::string lack = lack_of_code(subject.framework, cc); !lack.empty()) {
-      subject.find("no-kernel-image",
-                   fmt::format("A card has compute capability {}, and {} {}.", cc.text(),
-                               subject.name(), lack),
-                   {{"cc_list", cc.text()}});
+void check_code(const FrameworkCheck& check) {
+  for (const Version& cc : check.examination.cards) {
+    if (const std::string lack = lack_of_code(check.framework, cc); !lack.empty()) {
+      check.add_finding("no-kernel-image",
+                        fmt::format("A card has compute capability {}, and {} {}.", cc.text(),
+                                    check.name(), lack),
+                        {{"cc_list", cc.text()}});
       return;
     }
   }
 }
 
-void check_ptxas(const Subject& subject) {
-  const Framework& framework = subject.framework;
+void check_ptxas(const FrameworkCheck& check) {
+  const Framework& framework = check.framework;
   std::string own;
-  for (const std::string& file : subject.environment.wheel_files("bin")) {
-    own = name_of(file) == "ptxas" ? file : own;
+  for (const std::string& file : check.environment.wheel_files("bin")) {
+    if (name_of(file) == "ptxas") {
+      own = file;
+    }
   }
   // Later releases look in the wheel first, and pass over a ptxas that is too old.
   const std::string path =
@@ -59,28 +61,28 @@ void check_ptxas(const Subject& subject) {
   }
   const Version version = Version::parse(
       Pattern(R"(release (?P<it>[\d.]+))")
-          .extract(run_program({path, "--version"}, subject.examination.time_limit).output));
+          .extract(run_program({path, "--version"}, check.examination.time_limit).output));
   if (!version || version >= framework.ptxas_min) {
     return;
   }
   const std::string evidence =
       fmt::format("PATH leads to {}, of CUDA {}, and {} needs {} or later.", path, version.text(),
-                  subject.name(), framework.ptxas_min.text());
+                  check.name(), framework.ptxas_min.text());
   if (own.empty()) {
-    subject.find("ptxas-too-old", evidence);
+    check.add_finding("ptxas-too-old", evidence);
   } else {
-    subject.find("ptxas-too-old", evidence, {{"directory", shell_quote(directory_of(own))}},
-                 {{"Put the environment's own first: $ export PATH={directory}:$PATH"}});
+    check.add_finding("ptxas-too-old", evidence, {{"directory", shell_quote(directory_of(own))}},
+                      {{"Put the environment's own first: $ export PATH={directory}:$PATH"}});
   }
 }
 
 }  // namespace
 
-std::string Subject::name() const {
+std::string FrameworkCheck::name() const {
   return std::string(trim(fmt::format("{} {}", framework_name(framework.key), framework.version)));
 }
 
-Clues Subject::clues() const {
+Clues FrameworkCheck::clues() const {
   Clues clues{{"framework", framework.key},
               {"python", environment.version.text()},
               {"pip", shell_quote(environment.executable) + " -m pip"}};
@@ -93,35 +95,35 @@ Clues Subject::clues() const {
   return clues;
 }
 
-void Subject::find(std::string_view cause, std::string evidence, Clues more,
-                   const std::vector<FixWordings>& fixes) const {
+void FrameworkCheck::add_finding(std::string_view cause, std::string evidence, Clues more,
+                                 const std::vector<FixWordings>& fixes) const {
   more.add(clues());
-  examination.find(cause, std::move(evidence), std::move(more), fixes);
+  examination.add_finding(cause, std::move(evidence), std::move(more), fixes);
 }
 
-void check_build(const Subject& subject) {
-  const Framework& framework = subject.framework;
-  const Version& driver_cuda = subject.examination.driver_cuda;
+void check_build(const FrameworkCheck& check) {
+  const Framework& framework = check.framework;
+  const Version& driver_cuda = check.examination.driver_cuda;
   if (!framework.without_cuda.empty()) {
-    subject.find("cpu-only-build", fmt::format("{} is for the CPU only: {}.", subject.name(),
-                                               framework.without_cuda));
+    check.add_finding("cpu-only-build", fmt::format("{} is for the CPU only: {}.", check.name(),
+                                                    framework.without_cuda));
     return;
   }
   if (driver_cuda && framework.cuda && !driver_runs(driver_cuda, framework.cuda)) {
-    subject.find("driver-too-old",
-                 fmt::format("{} was built for CUDA {}, and driver {} is for CUDA {}.",
-                             subject.name(), framework.cuda.text(),
-                             subject.examination.known.get("driver"), driver_cuda.text()));
+    check.add_finding("driver-too-old",
+                      fmt::format("{} was built for CUDA {}, and driver {} is for CUDA {}.",
+                                  check.name(), framework.cuda.text(),
+                                  check.examination.known.get("driver"), driver_cuda.text()));
   }
-  check_code(subject);
+  check_code(check);
   if (!framework.mismatch.empty()) {
-    subject.find("cuda-build-mismatch",
-                 fmt::format("{} is for CUDA {}, but {}.", subject.name(), framework.cuda.text(),
-                             framework.mismatch),
-                 {},
-                 {{"Reinstall the two with one command, from one source, so that they match."}});
+    check.add_finding(
+        "cuda-build-mismatch",
+        fmt::format("{} is for CUDA {}, but {}.", check.name(), framework.cuda.text(),
+                    framework.mismatch),
+        {}, {{"Reinstall the two with one command, from one source, so that they match."}});
   }
-  check_ptxas(subject);
+  check_ptxas(check);
 }
 
 }  // namespace gpuseat::diagnose

@@ -66,8 +66,8 @@ FixWordings put_first(std::string_view what) {
                   what)};
 }
 
-// The cause's own fixes, after one that needs no installing. Those that lead back here are left
-// out.
+// `first`, then the cause's own fixes, except those that say to run doctor or to change
+// LD_LIBRARY_PATH: doctor has run, and `first` gives the exact path.
 std::vector<FixWordings> fixes_after(FixWordings first, std::string_view cause) {
   std::vector<FixWordings> fixes = rules().cause(cause).fixes;
   std::erase_if(fixes, [](const FixWordings& fix) {
@@ -78,14 +78,14 @@ std::vector<FixWordings> fixes_after(FixWordings first, std::string_view cause) 
   return fixes;
 }
 
-bool check_missing(const Subject& subject, const Loader& loader) {
+bool check_missing(const FrameworkCheck& check, const Loader& loader) {
   Clues clues;
   Clues directories;
   bool all_installed = true;
   for (const std::string& name : loader.missing()) {
     if (is_cuda_library(name) && loader.loaded(name) == nullptr) {
       clues.add("library_list", name);
-      const std::string directory = directory_holding(name, subject.environment);
+      const std::string directory = directory_holding(name, check.environment);
       all_installed = all_installed && !directory.empty();
       directories.add("directory_list", directory);
     }
@@ -98,11 +98,11 @@ bool check_missing(const Subject& subject, const Loader& loader) {
       std::ranges::all_of(names, [](auto& n) { return n.starts_with("libcudnn"); });
   const char* cause = only_cudnn ? "cudnn-missing" : "cuda-library-missing";
   const std::string evidence =
-      fmt::format("{} needs {}, which the loader does not find", subject.name(), join(names, ", "));
+      fmt::format("{} needs {}, which the loader does not find", check.name(), join(names, ", "));
   if (all_installed) {
     const std::string path = join(directories.all("directory_list"), ":");
-    subject.find(cause, fmt::format("{}: it does not look in {}.", evidence, path),
-                 {{"directories", shell_quote(path)}}, {put_first("what is installed")});
+    check.add_finding(cause, fmt::format("{}: it does not look in {}.", evidence, path),
+                      {{"directories", shell_quote(path)}}, {put_first("what is installed")});
     return true;
   }
   if (only_cudnn) {
@@ -111,19 +111,19 @@ bool check_missing(const Subject& subject, const Loader& loader) {
   std::vector<FixWordings> fixes = {
       rules().cause(cause).fixes[0],
       {"Then check again: the new files may lie off the loader's path."}};
-  subject.find(cause, evidence + ".", clues, fixes);
+  check.add_finding(cause, evidence + ".", clues, fixes);
   return true;
 }
 
 // Clues that name the environment's own copy of a library, if the loader picked another.
-Clues own_copy(const Subject& subject, const SharedLibrary& picked) {
-  const std::string directory = directory_holding(name_of(picked.path), subject.environment);
+Clues own_copy(const FrameworkCheck& check, const SharedLibrary& picked) {
+  const std::string directory = directory_holding(name_of(picked.path), check.environment);
   const bool hidden = !directory.empty() && !directory.starts_with("/usr/local/cuda") &&
                       real_path(directory) != real_path(directory_of(picked.path));
   return hidden ? Clues{{"directories", shell_quote(directory)}} : Clues();
 }
 
-void check_symbols(const Subject& subject, const Loader& loader) {
+void check_symbols(const FrameworkCheck& check, const Loader& loader) {
   std::map<const SharedLibrary*, std::unordered_set<std::string_view>> exports;
   const auto defines = [&](const SharedLibrary& library, std::string_view symbol) {
     const auto [known, is_new] = exports.try_emplace(&library);
@@ -143,11 +143,11 @@ void check_symbols(const Subject& subject, const Loader& loader) {
       if (provider != nullptr && !defines(*provider, symbol) &&
           std::ranges::none_of(loader.libraries(),
                                [&](auto& any) { return defines(any, symbol); })) {
-        subject.find(
+        check.add_finding(
             "library-symbol-conflict",
-            fmt::format("{}'s {} needs {}, which {} lacks.", subject.name(), name_of(library.path),
+            fmt::format("{}'s {} needs {}, which {} lacks.", check.name(), name_of(library.path),
                         symbol, real_path(provider->path)),
-            own_copy(subject, *provider),
+            own_copy(check, *provider),
             fixes_after(put_first("the environment's own copy first"), "library-symbol-conflict"));
         return;
       }
@@ -155,7 +155,7 @@ void check_symbols(const Subject& subject, const Loader& loader) {
   }
 }
 
-Version cudnn_version(const Subject& subject, const SharedLibrary& cudnn) {
+Version cudnn_version(const FrameworkCheck& check, const SharedLibrary& cudnn) {
   const std::string path = real_path(cudnn.path);
   if (const std::string named = Pattern(R"(\.so\.(?P<it>\d+\.[\d.]+)$)").extract(path);
       !named.empty()) {
@@ -174,45 +174,45 @@ Version cudnn_version(const Subject& subject, const SharedLibrary& cudnn) {
       [&] {
         void* library = dlopen(path.c_str(), RTLD_LAZY);
         void* symbol = library != nullptr ? dlsym(library, "cudnnGetVersion") : nullptr;
-        return symbol != nullptr &&
-                       write_all(STDOUT_FILENO,
-                                 std::to_string(reinterpret_cast<size_t (*)()>(symbol)()))
-                   ? 0
-                   : 1;
+        if (symbol == nullptr) {
+          return 1;
+        }
+        const size_t code = reinterpret_cast<size_t (*)()>(symbol)();
+        return write_all(STDOUT_FILENO, std::to_string(code)) ? 0 : 1;
       },
-      subject.examination.time_limit);
+      check.examination.time_limit);
   return Version::parse_cudnn(asked.output);
 }
 
-Version check_cudnn(const Subject& subject, const Loader& loader) {
-  const Version& needed = subject.framework.cudnn;
+Version check_cudnn(const FrameworkCheck& check, const Loader& loader) {
+  const Version& needed = check.framework.cudnn;
   const SharedLibrary* cudnn = loader.loaded(fmt::format("libcudnn.so.{}", needed.major()));
-  Version found = cudnn != nullptr ? cudnn_version(subject, *cudnn) : Version();
+  Version found = cudnn != nullptr ? cudnn_version(check, *cudnn) : Version();
   if (!found) {
     return found;
   }
   const std::string picked =
       fmt::format("the loader picks cuDNN {} ({})", found.text(), real_path(cudnn->path));
-  Clues clues = own_copy(subject, *cudnn);
+  Clues clues = own_copy(check, *cudnn);
   const auto fixes =
       fixes_after(put_first("the environment's own copy first"), "cudnn-version-mismatch");
-  if (!cudnn_fits(found, needed) ||
-      (subject.framework.key == "jax" && found == Version{9, 10, 0})) {
+  if (!cudnn_fits(found, needed) || (check.framework.key == "jax" && found == Version{9, 10, 0})) {
     clues.add("cudnn_found", found.text());
-    subject.find(
+    check.add_finding(
         "cudnn-version-mismatch",
-        fmt::format("{} was built with cuDNN {}, but {}.", subject.name(), needed.text(), picked),
+        fmt::format("{} was built with cuDNN {}, but {}.", check.name(), needed.text(), picked),
         clues, fixes);
     return found;
   }
-  for (const Version& cc : subject.examination.cards) {
+  for (const Version& cc : check.examination.cards) {
     const Architecture* card = find_architecture(cc);
     if (card != nullptr && card->cudnn_dropped && found >= card->cudnn_dropped &&
         needed < card->cudnn_dropped) {
-      subject.find("no-kernel-image",
-                   fmt::format("For {}, {}, which dropped compute capability {}.", subject.name(),
-                               picked, cc.text()),
-                   {}, {{"Install one that has the card: $ {pip} install {cudnn_requirement}"}});
+      check.add_finding("no-kernel-image",
+                        fmt::format("For {}, {}, which dropped compute capability {}.",
+                                    check.name(), picked, cc.text()),
+                        {},
+                        {{"Install one that has the card: $ {pip} install {cudnn_requirement}"}});
       break;
     }
   }
@@ -221,15 +221,15 @@ Version check_cudnn(const Subject& subject, const Loader& loader) {
 
 }  // namespace
 
-Version check_libraries(const Subject& subject) {
-  if (!subject.framework.load) {
+Version check_libraries(const FrameworkCheck& check) {
+  if (!check.framework.load) {
     return {};
   }
-  Loader loader(subject.environment.executable);
-  subject.framework.load(loader);
-  Version cudnn = check_cudnn(subject, loader);
-  if (!check_missing(subject, loader)) {
-    check_symbols(subject, loader);
+  Loader loader(check.environment.executable);
+  check.framework.load(loader);
+  Version cudnn = check_cudnn(check, loader);
+  if (!check_missing(check, loader)) {
+    check_symbols(check, loader);
   }
   return cudnn;
 }

@@ -5,25 +5,25 @@
 
 namespace gpuseat::diagnose {
 
-// One framework under examination.
-struct Subject {
+// What the checks of one framework read, and where they report.
+struct FrameworkCheck {
   const PythonEnvironment& environment;
   const Framework& framework;
   Examination& examination;
 
   std::string name() const;  // "PyTorch 2.10.0+cu128"
   Clues clues() const;
-  void find(std::string_view cause, std::string evidence, Clues more = {},
-            const std::vector<FixWordings>& fixes = {}) const;
+  void add_finding(std::string_view cause, std::string evidence, Clues more = {},
+                   const std::vector<FixWordings>& fixes = {}) const;
 };
 
-// The build against the driver and the cards, and the ptxas that it would use.
-void check_build(const Subject& subject);
+// Checks the build against the driver and the cards, and the ptxas that it would use.
+void check_build(const FrameworkCheck& check);
 
-// Its needs against the libraries that the loader would pick. Returns the cuDNN's version.
-Version check_libraries(const Subject& subject);
+// Checks the libraries that the loader would pick for the framework. Returns cuDNN's version.
+Version check_libraries(const FrameworkCheck& check);
 
-// Runs its small operation. True if that worked.
-bool check_by_running(const Subject& subject, Duration limit);
+// Runs the framework's test code on the GPU. True if that worked.
+bool check_by_running(const FrameworkCheck& check, Duration limit);
 
 }  // namespace gpuseat::diagnose

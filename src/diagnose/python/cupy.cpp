@@ -6,7 +6,7 @@
 namespace gpuseat::diagnose {
 namespace {
 
-constexpr std::string_view k_cupy_exercise = R"(import cupy
+constexpr std::string_view k_cupy_test_code = R"(import cupy
 x = cupy.ones((8, 8))
 (x @ x).sum().item())";
 
@@ -33,7 +33,7 @@ std::optional<Framework> find_cupy(const PythonEnvironment& environment) {
       Framework cupy{.key = "cupy",
                      .version = distribution.version,
                      .cuda = tag.ends_with('x') ? Version::parse(tag) : Version::from_digits(tag),
-                     .exercise = k_cupy_exercise};
+                     .test_code = k_cupy_test_code};
       cupy.load = [&environment, cupy](Loader& loader) { load_cupy(environment, cupy, loader); };
       return cupy;
     }

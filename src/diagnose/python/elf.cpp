@@ -67,8 +67,10 @@ void Elf::read_dynamic(std::string_view entries, std::string_view names) {
       needed.push_back(text_at(names, entry.d_un.d_val));
     } else if (entry.d_tag == DT_SONAME) {
       soname = text_at(names, entry.d_un.d_val);
-    } else if (entry.d_tag == DT_RPATH || entry.d_tag == DT_RUNPATH) {
-      (entry.d_tag == DT_RPATH ? rpath : runpath) = text_at(names, entry.d_un.d_val);
+    } else if (entry.d_tag == DT_RPATH) {
+      rpath = text_at(names, entry.d_un.d_val);
+    } else if (entry.d_tag == DT_RUNPATH) {
+      runpath = text_at(names, entry.d_un.d_val);
     }
   }
 }
@@ -77,8 +79,9 @@ std::vector<std::string_view> Elf::symbols(bool defined) const {
   std::vector<std::string_view> names;
   for (size_t index = 1; index < m_symbols.size() / sizeof(Elf64_Sym); ++index) {
     const auto symbol = record<Elf64_Sym>(m_symbols, index);
-    if (defined ? symbol.st_shndx != SHN_UNDEF
-                : symbol.st_shndx == SHN_UNDEF && ELF64_ST_BIND(symbol.st_info) != STB_WEAK) {
+    const bool is_export = symbol.st_shndx != SHN_UNDEF;
+    const bool is_import = !is_export && ELF64_ST_BIND(symbol.st_info) != STB_WEAK;
+    if (defined ? is_export : is_import) {
       names.push_back(text_at(m_symbol_names, symbol.st_name));
     }
   }

@@ -45,7 +45,8 @@ void add_site(PythonEnvironment& environment, const std::string& site) {
   }
 }
 
-// A venv or conda environment shows its paths in its layout, at a tenth of the cost of asking.
+// Reads the import paths of a venv or conda environment from its directories, which is ten times
+// as fast as running its Python. False if the directories do not settle them.
 bool read_layout(PythonEnvironment& environment) {
   const std::string prefix = directory_of(directory_of(environment.executable));
   const std::string config = file_text(prefix + "/pyvenv.cfg");

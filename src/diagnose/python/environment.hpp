@@ -8,11 +8,13 @@
 
 namespace gpuseat::diagnose {
 
+// An installed Python package.
 struct Distribution {
   std::string version;
   std::string directory;  // its .dist-info
 };
 
+// An interpreter and the packages that it can import.
 struct PythonEnvironment {
   std::string executable;
   Version version;

@@ -20,29 +20,35 @@ void complete_framework(Framework& framework, const Distribution* distribution) 
           ? nullptr
           : find_build(framework.key, Version::parse(framework.version), framework.cuda);
   if (!framework.cudnn.minor()) {
-    const Version listed = build != nullptr ? build->cudnn : Version();
-    // Either may be a little above what it was compiled with, so the lower is the safer.
-    const Version likely = required && listed ? std::min(required.series(), listed)
-                           : required         ? required.series()
-                                              : listed;
+    Version likely = build != nullptr ? build->cudnn : Version();
+    // The table and the requirement may each name a later cuDNN than it was compiled with, so the
+    // lower one is used.
+    if (required && (!likely || required.series() <= likely)) {
+      likely = required.series();
+    }
     if (likely && (!framework.cudnn || framework.cudnn.major() == likely.major())) {
       framework.cudnn = likely;
     }
   }
   if (build != nullptr) {
-    framework.cuda =
-        framework.cuda.text() == std::to_string(build->cuda.major()) ? build->cuda : framework.cuda;
+    if (framework.cuda.text() == std::to_string(build->cuda.major())) {
+      framework.cuda = build->cuda;  // its files gave only the major version
+    }
     framework.cc_min = build->cc_min;
     framework.cc_max = build->cc_max;
-    framework.ptxas_min = framework.key == "jax" ? build->cuda_min : Version();
+    if (framework.key == "jax") {
+      framework.ptxas_min = build->cuda_min;
+    }
   }
 }
 
 void read_architectures(Framework& framework, std::string_view list) {
   for (std::string_view word : split(list, ' ')) {
-    const bool is_ptx = word.find("compute_") != std::string_view::npos;
-    if (const Version cc = Version::from_digits(word.substr(word.find('_') + 1))) {
-      (is_ptx ? framework.ptx : framework.machine_code).push_back(cc);
+    const Version cc = Version::from_digits(word.substr(word.find('_') + 1));
+    if (cc && word.find("compute_") != std::string_view::npos) {
+      framework.ptx.push_back(cc);
+    } else if (cc) {
+      framework.machine_code.push_back(cc);
     }
   }
 }

@@ -23,7 +23,7 @@ struct Framework {
   // Opens libraries as its import and first use of a GPU do.
   std::function<void(Loader&)> load;
   // A small operation on the GPU, in Python.
-  std::string_view exercise;
+  std::string_view test_code;
 };
 
 std::optional<Framework> find_torch(const PythonEnvironment& environment);
@@ -31,7 +31,7 @@ std::optional<Framework> find_tensorflow(const PythonEnvironment& environment);
 std::optional<Framework> find_jax(const PythonEnvironment& environment);
 std::optional<Framework> find_cupy(const PythonEnvironment& environment);
 
-// What the four have in common.
+// The functions below are shared by those four.
 
 // Fills in, from the tables and the package's requirements, what `framework` still lacks.
 void complete_framework(Framework& framework, const Distribution* distribution);

@@ -7,7 +7,7 @@
 namespace gpuseat::diagnose {
 namespace {
 
-constexpr std::string_view k_jax_exercise = R"(import jax
+constexpr std::string_view k_jax_test_code = R"(import jax
 x = jax.device_put(jax.numpy.ones((1, 1, 8, 8)), jax.devices("gpu")[0])
 y = jax.lax.conv(x, x[..., :3, :3], (1, 1), "SAME")[0, 0]
 (y @ y).block_until_ready())";
@@ -17,7 +17,7 @@ std::string plugin_cuda(const PythonEnvironment& environment) {
   const Pattern plugin(R"(^jax_cuda(?P<it>\d+)_(?:plugin|pjrt)$)");
   std::string major;
   for (const auto& [name, distribution] : environment.distributions) {
-    major = name.starts_with("jax_cuda") ? std::max(major, plugin.extract(name)) : major;
+    major = std::max(major, plugin.extract(name));
   }
   return major;
 }
@@ -40,7 +40,7 @@ std::optional<Framework> find_jax(const PythonEnvironment& environment) {
       .cudnn = Version::from_digits(Pattern(R"(cudnn(?P<it>\d\d)\b)").extract(jaxlib->version)),
       .compiles_kernels = true,
       .prefers_ptxas_on_path = release < Version{0, 4, 26},
-      .exercise = k_jax_exercise};
+      .test_code = k_jax_test_code};
   if (!jax.cuda) {
     if (environment.find("jaxlib/cuda").empty() || release >= Version{0, 4, 30}) {
       jax.without_cuda = "no jax-cuda plugin is installed";

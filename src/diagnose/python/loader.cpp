@@ -115,7 +115,8 @@ std::vector<std::string> Loader::candidates(const std::string& name,
       }
     }
   };
-  // An RPATH comes before the user's path and is inherited; a RUNPATH is neither, and cancels it.
+  // The RPATHs of the caller and of what loaded it come before LD_LIBRARY_PATH. If the caller has a
+  // RUNPATH, they are ignored, and the RUNPATH comes after LD_LIBRARY_PATH.
   const bool has_runpath = caller != nullptr && !caller->elf.runpath.empty();
   for (const auto* owner = caller; owner != nullptr && !has_runpath; owner = owner->loaded_by) {
     search(owner->elf.runpath.empty() ? owner->elf.rpath : "", owner);

@@ -9,6 +9,7 @@
 
 namespace gpuseat::diagnose {
 
+// A library's file, mapped into memory for reading.
 struct SharedLibrary {
   std::string path;
   Elf elf;

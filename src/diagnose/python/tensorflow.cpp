@@ -5,7 +5,7 @@
 namespace gpuseat::diagnose {
 namespace {
 
-constexpr std::string_view k_tensorflow_exercise = R"(import tensorflow as tf
+constexpr std::string_view k_tensorflow_test_code = R"(import tensorflow as tf
 tf.config.set_soft_device_placement(False)
 with tf.device("GPU:0"):
     x = tf.ones((1, 8, 8, 1))
@@ -38,7 +38,7 @@ std::optional<Framework> find_tensorflow(const PythonEnvironment& environment) {
                        .cuda = Version::parse(entry("cuda_version(?:_number)?", R"(\d+\.\d+)")),
                        .cudnn = Version::parse(entry("cudnn_version(?:_number)?", R"([\d.]+)")),
                        .compiles_kernels = true,
-                       .exercise = k_tensorflow_exercise};
+                       .test_code = k_tensorflow_test_code};
   if (entry("is_cuda_build", "False") == "False") {
     tensorflow.without_cuda = "its build_info.py says that it is no CUDA build";
     return tensorflow;

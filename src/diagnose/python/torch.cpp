@@ -10,7 +10,7 @@
 namespace gpuseat::diagnose {
 namespace {
 
-constexpr std::string_view k_torch_exercise = R"(import torch
+constexpr std::string_view k_torch_test_code = R"(import torch
 x = torch.ones(1, 1, 8, 8, device="cuda")
 (torch.nn.functional.conv2d(x, x[..., :3, :3])[0, 0] @ x[0, 0, :6]).sum().item())";
 
@@ -72,7 +72,7 @@ std::optional<Framework> find_torch(const PythonEnvironment& environment) {
   Framework torch{.key = "torch",
                   .version = assigned(source, "__version__"),
                   .cuda = Version::parse(assigned(source, "cuda")),
-                  .exercise = k_torch_exercise};
+                  .test_code = k_torch_test_code};
   if (torch.version.empty()) {
     return std::nullopt;
   }

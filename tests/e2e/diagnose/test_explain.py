@@ -2,6 +2,7 @@ import csv
 import gzip
 import json
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -66,6 +67,8 @@ FORMS = {
     "colour": lambda text: re.sub(r"(\w+)", "\x1b[1;31m\\1\x1b[0m", text).encode(),
     "progress": lambda text: re.sub("(?m)^", "\r 1%|#  | 1/9\r 9%|## | 2/9\r", text).encode(),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 big-endian": lambda text: ("\ufeff" + text.replace(" ", "\xa0")).encode("utf-16-be"),
+    "utf-8 marked": lambda text: text.encode("utf-8-sig"),
     "utf-16 unmarked": lambda text: text.encode("utf-16-be"),
     "invalid bytes": lambda text: text.encode().replace(b"\n", b"\xff\xc3\0\n"),
     "prefixes": lambda text: re.sub("(?m)^", " 3: 2026-01-02T03:04:05Z [rank3]: ", text).encode(),
@@ -146,6 +149,29 @@ def test_a_log_cannot_steer_the_terminal(single):
 def test_a_cut_gzip_file_gives_what_it_has(single):
     report = explain(single, gzip.compress((NO_KERNEL + "x\n" * 99).encode())[:-9])
     assert causes(report) == ["no-kernel-image"] and report["notes"][0]["id"] == "damaged-log"
+
+
+def test_a_corrupt_gzip_file_says_so(single):
+    intact = gzip.compress((NO_KERNEL + "x\n" * 99999).encode())
+    report = explain(single, intact[:-8] + bytes(8))
+    assert causes(report) == ["no-kernel-image"] and report["notes"][0]["id"] == "damaged-log"
+
+
+@pytest.mark.parametrize("form", ["powershell", "gzip of utf-16"])
+def test_a_pipe_may_give_one_byte_at_a_time(single, form):
+    job = single.spawn("gpuseat", "explain", "--json", text=False)
+    for byte in FORMS[form]("é █ " + SYMBOL):
+        job.stdin.write(bytes([byte]))
+        job.stdin.flush()
+        time.sleep(0.002)
+    [finding] = json.loads(job.communicate()[0])["findings"]
+    assert finding["evidence"] == "é █ " + SYMBOL
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_unmarked_utf16_is_not_called_free_of_failures(single, encoding):
+    (single.directory / "log").write_bytes(FORMS["colour"](NO_KERNEL).decode().encode(encoding))
+    assert_refused(single.gpuseat("explain", "log"), "byte order mark", "iconv -f UTF-16")
 
 
 def test_nothing_to_find(single):
