@@ -8,6 +8,7 @@ import os
 from gpuseat import _cuda
 from gpuseat._environment import EnvironmentChange
 from gpuseat._errors import AlreadySeatedError, Error, SeatWarning, TooLateError
+from gpuseat._hook import OPTION_VARIABLES
 from gpuseat._options import as_flags, describe_call, in_python_terms
 from gpuseat._program import Program, ask
 from gpuseat._records import Gpu
@@ -20,13 +21,7 @@ if TYPE_CHECKING:
     Devices = Union[int, str, Sequence[Union[int, str]]]
 
 # Each tuning option that has anything to apply sets one of these.
-_TUNING_SIGNS = {
-    "GPUSEAT_CORE_SHARE",
-    "TF_XLA_FLAGS",
-    "GPUSEAT_FLOAT32_MATH",
-    "GPUSEAT_MIXED_DTYPE",
-    "GPUSEAT_REPEATABLE",
-}
+_TUNING_SIGNS = {"GPUSEAT_CORE_SHARE", "TF_XLA_FLAGS", *OPTION_VARIABLES}
 
 _current: Seat | None = None
 _claiming = _thread.allocate_lock()
@@ -161,8 +156,13 @@ def claim(
     alloc: Literal["growth", "preallocate"] | None = None,
     tune: bool | None = None,
     xla: bool | None = None,
-    precision: Literal["full", "tf32", "mixed"] | None = None,
+    precision: Literal["full", "tf32", "mixed", "bf16", "fp16"] | None = None,
     deterministic: bool | None = None,
+    compile: bool | None = None,
+    channels_last: bool | None = None,
+    fused_optimizer: bool | None = None,
+    cudnn_benchmark: bool | None = None,
+    loader_workers: int | None = None,
     per_rank: bool | None = None,
     alone: bool | None = None,
     quiet: bool | None = None,

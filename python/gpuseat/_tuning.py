@@ -6,14 +6,13 @@ import contextlib
 import os
 import sys
 
-from gpuseat import _framework_calls as calls
+from gpuseat import _hook
+from gpuseat._hook.common import guarded
 from gpuseat._imports import ImportWatch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-_NEED_CALLS = ("GPUSEAT_FLOAT32_MATH", "GPUSEAT_MIXED_DTYPE", "GPUSEAT_REPEATABLE")
 
 
 def _narrow_threads(cpus: set[int]) -> dict[int, set[int]]:
@@ -44,8 +43,8 @@ class Tuning:
         self._cpus = set(cpus or ())
         self._cpus_before = os.sched_getaffinity(0)
         self._threads_before = _narrow_threads(self._cpus) if self._cpus else {}
-        self._early = {name for name in calls.AFTER_IMPORT if sys.modules.get(name) is not None}
-        self._watch = ImportWatch(list(calls.AFTER_IMPORT), self._set_up)
+        self._early = {name for name in _hook.AFTER_IMPORT if sys.modules.get(name) is not None}
+        self._watch = ImportWatch(list(_hook.AFTER_IMPORT), self._set_up)
 
     def end(self) -> None:
         """A framework keeps the settings that it has been given."""
@@ -56,11 +55,11 @@ class Tuning:
     def _set_up(self, name: str) -> None:
         module = sys.modules[name]
         # Options that were only inherited must not undo what the script has set since.
-        if name not in self._early or not self._changed.keys().isdisjoint(_NEED_CALLS):
-            calls.AFTER_IMPORT[name](module)
+        if name not in self._early or not self._changed.keys().isdisjoint(_hook.OPTION_VARIABLES):
+            _hook.AFTER_IMPORT[name](module)
         catch_up = getattr(self, "_catch_up_" + name.rpartition(".")[2], None)
         if name in self._early and catch_up is not None:
-            calls.guarded(catch_up)(module)
+            guarded(catch_up)(module)
 
     # Each of these does by calls what a framework may have read from variables at its import.
     # It reads the others when it starts, and claim() refuses to come after that.

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "util/error.hpp"
+#include "util/system.hpp"
 #include "util/text.hpp"
 
 namespace gpuseat::batch {
@@ -19,31 +20,6 @@ namespace {
 }
 
 }  // namespace
-
-LogDirectory::LogDirectory() {
-  const std::string_view given = environment_text("TMPDIR");
-  const std::string_view place = given.empty() ? "/tmp" : given;
-  m_path = fmt::format("{}/gpuseat-batch-XXXXXX", place);
-  if (mkdtemp(m_path.data()) == nullptr) {
-    fail_to_write(place);
-  }
-}
-
-LogDirectory::~LogDirectory() {
-  rmdir(m_path.c_str());
-}
-
-std::string LogDirectory::path_of(BatchSize size) const {
-  return fmt::format("{}/{}.log", m_path, size);
-}
-
-File LogDirectory::create(BatchSize size) const {
-  File log(open(path_of(size).c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
-  if (!log) {
-    fail_to_write(m_path);
-  }
-  return log;
-}
 
 void copy_log_without(std::string_view text, const std::string& from, const std::string& to) {
   const File log(open(from.c_str(), O_RDONLY | O_CLOEXEC));

@@ -74,16 +74,4 @@ Options parse_options(const std::function<std::optional<std::string>(std::string
           parse("trial-time", parse_trial_time).value_or(k_never)};
 }
 
-std::vector<Bytes> Options::limits_in(const std::vector<Bytes>& memory) const {
-  std::vector<Bytes> limits;
-  for (const Bytes all : memory) {
-    if (headroom.of(all) >= all) {
-      throw request_error("--headroom leaves nothing of the {} that there is", format_size(all))
-          .with_remedy("lower it");
-    }
-    limits.push_back(all - headroom.of(all));
-  }
-  return limits;
-}
-
 }  // namespace gpuseat::batch

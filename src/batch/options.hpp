@@ -12,9 +12,6 @@ struct Options {
   Sizes sizes;
   Size headroom;
   Duration trial_time = k_never;
-
-  // What is left of each card's `memory` once the headroom is set aside. Throws if nothing is.
-  std::vector<Bytes> limits_in(const std::vector<Bytes>& memory) const;
 };
 
 // `given` has a flag's value, by its name. Throws a request error unless they leave a size to try.

@@ -1,9 +1,7 @@
 #include "batch/runner.hpp"
 
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <cstring>
 #include <numeric>
 
 #include "job/diagnosis.hpp"
@@ -26,12 +24,6 @@ std::string with_size(std::string word, const std::string& size) {
     word.replace(at, 2, size);
   }
   return word;
-}
-
-std::string describe_exit(int wait_status) {
-  return WIFSIGNALED(wait_status)
-             ? fmt::format("signal {}, {}", WTERMSIG(wait_status), strsignal(WTERMSIG(wait_status)))
-             : fmt::format("exit status {}", WEXITSTATUS(wait_status));
 }
 
 }  // namespace
@@ -70,7 +62,7 @@ Runner::Runner(char** command, const Options& options, const Claim& claim, Envir
       m_trial_time(options.trial_time),
       m_environment(std::move(environment)),
       m_notice(std::move(notice)),
-      m_memory(claim, options, m_signals) {
+      m_memory(claim, options.headroom, m_signals) {
   const Preload preload = find_preload();
   if (preload.problem) {
     throw Error(Error::Kind::other, preload.problem.after("cannot measure memory: "));
@@ -83,9 +75,7 @@ Launch Runner::launch_of(BatchSize size, const Seat& seat) const {
   Environment environment = m_environment;
   environment.set(layout::k_seat_variable, format_id(seat.id));
   environment.set("GPUSEAT_BATCH_SIZE", number);
-  environment.set("GPUSEAT_TRIAL", "1");
-  environment.set("WANDB_MODE", "disabled");
-  environment.set_default("PYTHONUNBUFFERED", "1");
+  make_trial(environment, {}, m_logs.fresh_scratch(), m_support_directory);
   // On a whole card the real job keeps its framework's own margins, so its trials must too.
   if (m_memory.is_slice()) {
     size_frameworks(environment, seat, m_memory.devices(), m_support_directory);
@@ -199,12 +189,12 @@ void Runner::compare_with_first_fit(const Running& running, TrialResult& result)
 }
 
 TrialResult Runner::run(BatchSize size) {
-  Running running{.log_path = m_logs.path_of(size)};
+  Running running{.log_path = m_logs.log_path(size)};
   const Publication publication = m_memory.seat_trial(running.seat);
   running.seat_file = m_memory.open(running.seat);
   m_signals.pause(0s);
 
-  TiedJob job(launch_of(size, running.seat), m_logs.create(size), m_signals);
+  TiedJob job(launch_of(size, running.seat), m_logs.create_log(size), m_signals);
   Outcome outcome;
   try {
     wait_for(running, job);

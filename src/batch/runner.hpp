@@ -1,10 +1,12 @@
 #pragma once
 
 #include "batch/logs.hpp"
+#include "batch/options.hpp"
 #include "batch/search.hpp"
-#include "batch/trial_memory.hpp"
 #include "batch/watch.hpp"
 #include "job/tied_job.hpp"
+#include "job/trial.hpp"
+#include "job/trial_memory.hpp"
 #include "prepare/environment.hpp"
 
 namespace gpuseat::batch {
@@ -58,7 +60,7 @@ private:
   Signals m_signals{SIGINT, SIGTERM, SIGHUP, SIGQUIT};
   TrialMemory m_memory;
   std::string m_support_directory;
-  LogDirectory m_logs;
+  TrialDirectory m_logs{"batch"};
   bool m_is_first = true;
   std::optional<Trial> m_first_fit;
   std::optional<Bytes> m_excused;  // the size of that request

@@ -2,11 +2,9 @@
 
 #include "batch/report.hpp"
 #include "job/attended.hpp"
-#include "job/diagnosis.hpp"
 #include "prepare/preload.hpp"
 #include "prepare/reach.hpp"
 #include "util/output.hpp"
-#include "util/text.hpp"
 
 namespace gpuseat::batch {
 namespace {
@@ -16,12 +14,7 @@ void refuse_unless_measurable(const Request& request) {
     throw request_error("batch measures GPU memory, so it needs a GPU")
         .with_remedy("leave out --cpu");
   }
-  if (const auto rank = request.alone ? std::nullopt : local_rank();
-      rank && (rank->count > 1 || rank->spans_hosts)) {
-    throw request_error("this is one of several ranks of {}, which cannot search one by one",
-                        rank->launcher)
-        .with_remedy("put gpuseat first, as in 'gpuseat batch --gpus 4 -- {} ...'", rank->launcher);
-  }
+  refuse_if_rank(request, "batch");
 }
 
 bool stops_search(const TrialResult& result) {
@@ -86,20 +79,6 @@ Problem run_trials(Runner& runner, Findings& findings, char** command, const Not
   return why_in_doubt(runner, findings);
 }
 
-// Explain's finding, else the log's last line.
-void show_cause(const std::string& log) {
-  constexpr size_t k_width = 200;
-  if (const auto findings = explain_log(log); !findings.empty()) {
-    say(fmt::format("{}: {}", findings[0].title,
-                    shorten(printable(findings[0].evidence), k_width)));
-    for (const std::string& fix : findings[0].fixes) {
-      say("  " + fix);
-    }
-  } else if (const std::string line = last_line_of(log); !line.empty()) {
-    say("its last line: " + shorten(printable(line), k_width));
-  }
-}
-
 }  // namespace
 
 Findings find_batch_size(Request request, char** command, const Options& options) {
@@ -133,7 +112,7 @@ Findings find_batch_size(Request request, char** command, const Options& options
   // After a refusal any failure counts as too large. If nothing fits, the cause may be another.
   if (const TrialResult& last = findings.results.back();
       stops_search(last) || (findings.search.largest_fit() == 0 && !out_of_memory_in(last.log))) {
-    show_cause(last.log);
+    std::ranges::for_each(describe_failure(last.log), say);
   }
   return findings;
 }

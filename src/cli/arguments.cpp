@@ -35,7 +35,8 @@ std::vector<Flag> flags_of(const Command& command) {
   if ((command.takes & Command::k_watch) != 0) {
     flags.push_back({"watch", 'w', optional_argument, nullptr});
   }
-  for (const CommandOption& own : command.options) {
+  for (const CommandOption* option : command.all_options()) {
+    const CommandOption& own = *option;
     flags.push_back({std::string(own.name), 0,
                      own.value_name.empty() ? no_argument : required_argument, nullptr, &own});
   }

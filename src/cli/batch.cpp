@@ -43,7 +43,8 @@ std::string read_line() {
 
 int batch_search_command(const Invocation& invocation) {
   const batch::Options options = batch_options(invocation);
-  batch::Search search(options.sizes, options.limits_in(batch::parse_memory_line(read_line())));
+  batch::Search search(options.sizes,
+                       limits_within(batch::parse_memory_line(read_line()), options.headroom));
   print(progress_json(search));
   while (const auto size = search.next()) {
     search.record(batch::parse_trial_line(read_line(), *size, search.limits().size()));

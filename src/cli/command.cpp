@@ -7,6 +7,7 @@ namespace {
 constexpr const Command* k_commands[] = {
     // clang-format off
     &k_run_command,
+    &k_tune_command,
     &k_batch_command,
     &k_env_command,
     &k_hold_command,
@@ -32,6 +33,17 @@ std::optional<std::string> Invocation::option(std::string_view name) const {
     }
   }
   return last;
+}
+
+std::vector<const CommandOption*> Command::all_options() const {
+  std::vector<const CommandOption*> all;
+  if ((takes & k_job_settings) != 0) {
+    all.push_back(&k_config_option);
+  }
+  for (const CommandOption& option : options) {
+    all.push_back(&option);
+  }
+  return all;
 }
 
 std::span<const Command* const> commands() {

@@ -27,6 +27,11 @@ struct CommandOption {
   std::string_view help;
 };
 
+// Every command that takes a job's settings also takes a file of them.
+inline constexpr CommandOption k_config_option{
+    "config", "FILE",
+    "Read settings from FILE, such as one from 'gpuseat tune --save'. Flags win over it."};
+
 // One row of the table of commands, which feeds the parser, the help and the manual.
 struct Command {
   static constexpr unsigned k_job_settings = 1 << 0;
@@ -44,6 +49,8 @@ struct Command {
   std::string_view operands{};  // as the usage line shows them, like "FILE"; empty if it takes none
 
   bool has_settings() const { return (takes & k_no_settings) == 0; }
+  // `options`, and those that it shares with other commands.
+  std::vector<const CommandOption*> all_options() const;
   bool accepts(const Setting& setting) const {
     return setting.group == Setting::Group::lab ? has_settings() : (takes & k_job_settings) != 0;
   }
@@ -53,6 +60,7 @@ std::span<const Command* const> commands();
 
 // Each is defined in its own file.
 extern const Command k_run_command;
+extern const Command k_tune_command;
 extern const Command k_batch_command;
 extern const Command k_env_command;
 extern const Command k_hold_command;

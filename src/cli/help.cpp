@@ -51,7 +51,8 @@ std::vector<FlagHelp> describe_flags(const Command& command) {
       flags.push_back(describe_setting(setting));
     }
   }
-  for (const CommandOption& own : command.options) {
+  for (const CommandOption* option : command.all_options()) {
+    const CommandOption& own = *option;
     flags.push_back({std::string(own.name), 0, own.value_name, std::string(own.help)});
   }
   if ((command.takes & Command::k_watch) != 0) {

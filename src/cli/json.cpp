@@ -150,7 +150,7 @@ std::string overview_json(const Overview& overview) {
 }
 
 std::string settings_json(const Settings& settings) {
-  constexpr const char* k_sources[] = {"default", "system", "user", "environment", "flag"};
+  constexpr const char* k_sources[] = {"default", "system", "user", "environment", "file", "flag"};
   Json json = Json::object();
   for (const Setting& setting : setting_table()) {
     const SettingValue& value = settings[setting];

@@ -1,4 +1,3 @@
-#include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -90,12 +89,8 @@ std::string jupyter_directory() {
 void publish(const std::string& directory, std::string_view spec) {
   make_directories(directory, 0777);
   const std::string path = directory + "/kernel.json";
-  const std::string draft = fmt::format("{}.{}", path, getpid());
-  const File file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  if (!file || !write_all(file.get(), spec) || rename(draft.c_str(), path.c_str()) != 0) {
-    const int error = errno;
-    unlink(draft.c_str());
-    throw Error("cannot write {}: {}", path, std::strerror(error))
+  if (!replace_file(path, spec)) {
+    throw Error("cannot write {}: {}", path, std::strerror(errno))
         .with_remedy("set JUPYTER_DATA_DIR to a directory that Jupyter reads");
   }
 }
@@ -105,9 +100,10 @@ int kernel_install_command(const Invocation& invocation) {
   const std::string& self = program_path();
   std::vector<std::string> argv{self, "kernel", "start"};
   std::string title = "gpuseat";
-  // Only flags: variables and config files are read each time the kernel starts.
+  // Only flags and --config: variables and config files are read each time the kernel starts.
   for (const Setting& setting : setting_table()) {
-    if (const SettingValue& value = invocation.settings[setting]; value.source == Source::flag) {
+    if (const SettingValue& value = invocation.settings[setting];
+        value.source >= Source::named_file) {
       std::string text = value.text.empty() ? "none" : value.text;
       if (setting.name == "dir" && !value.text.empty()) {
         text = absolute_path(request.ledger_directory);

@@ -59,7 +59,7 @@ void report(const Invocation& invocation, const sweep::JobTable& table, const sw
   if (invocation.json) {
     print_json(table, logs, error, collect);
   } else {
-    print_table(table, logs, sweep::terminal_width(STDOUT_FILENO), collect);
+    print_table(table, logs, terminal_width(STDOUT_FILENO), collect);
   }
   print(text);
 }

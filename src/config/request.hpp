@@ -17,7 +17,7 @@ struct DeviceList {
 };
 
 enum class AllocMode { growth, preallocate };
-enum class Precision { full, tf32, mixed };
+enum class Precision { full, tf32, mixed, bf16, fp16 };
 
 // What the user asked for, in their terms: the settings, parsed.
 struct Request {
@@ -44,6 +44,11 @@ struct Request {
   bool xla = false;
   std::optional<Precision> precision;
   bool deterministic = false;
+  bool compile = false;
+  bool channels_last = false;
+  bool fused_optimizer = false;
+  bool cudnn_benchmark = false;
+  std::optional<unsigned> loader_workers;
 
   DeviceList prefer;
   DeviceList exclude;
@@ -54,7 +59,12 @@ struct Request {
   std::optional<Bytes> context_memory;  // measured unless it is set
   std::string ledger_directory;
 
-  bool wants_tuning() const { return tune || xla || precision || deterministic; }
+  bool wants_switches() const {
+    return compile || channels_last || fused_optimizer || cudnn_benchmark || loader_workers;
+  }
+  bool wants_tuning() const {
+    return tune || xla || precision || deterministic || wants_switches();
+  }
 };
 
 }  // namespace gpuseat

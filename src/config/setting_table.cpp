@@ -23,7 +23,7 @@ bool is_device_name(std::string_view name) {
 }
 
 DeviceList parse_device_list(const SettingValue& value) {
-  DeviceList list{.origin = value.origin, .from_file = value.source < Source::environment};
+  DeviceList list{.origin = value.origin, .from_file = value.is_from_file()};
   for (const std::string_view piece : split(value.text, ',')) {
     const std::string_view name = trim(piece);
     const auto ends = split(name, '-');
@@ -89,14 +89,27 @@ void apply_alloc(Request& request, const SettingValue& value) {
 
 void apply_precision(Request& request, const SettingValue& value) {
   const std::string mode = lowercase(trim(value.text));
-  if (mode == "full") {
-    request.precision = Precision::full;
-  } else if (mode == "tf32") {
-    request.precision = Precision::tf32;
-  } else if (mode == "mixed") {
-    request.precision = Precision::mixed;
-  } else {
-    throw Error("'{}' is not a precision", value.text).with_remedy("choose full, tf32 or mixed");
+  constexpr std::pair<std::string_view, Precision> k_modes[] = {{"full", Precision::full},
+                                                                {"tf32", Precision::tf32},
+                                                                {"mixed", Precision::mixed},
+                                                                {"bf16", Precision::bf16},
+                                                                {"fp16", Precision::fp16}};
+  for (const auto& [name, precision] : k_modes) {
+    if (name == mode) {
+      request.precision = precision;
+      return;
+    }
+  }
+  throw Error("'{}' is not a precision", value.text)
+      .with_remedy("choose full, tf32, mixed, bf16 or fp16");
+}
+
+void apply_loader_workers(Request& request, const SettingValue& value) {
+  constexpr unsigned k_most_workers = 256;
+  request.loader_workers = parse_integer<unsigned>(trim(value.text));
+  if (!request.loader_workers || *request.loader_workers > k_most_workers) {
+    throw Error("'{}' is not a number of workers", value.text)
+        .with_remedy("give 0 to {}", k_most_workers);
   }
 }
 
@@ -115,7 +128,7 @@ void apply_dir(Request& request, const SettingValue& value) {
   if (value.text.starts_with("~/") && !environment_text("HOME").empty()) {
     request.ledger_directory.replace(0, 1, environment_text("HOME"));
   } else if (!value.text.starts_with('/') &&
-             (value.text.starts_with('~') || value.source < Source::environment)) {
+             (value.text.starts_with('~') || value.is_from_file())) {
     // In a file, it would mean another ledger in every working directory.
     throw Error("'{}' is not a full path", value.text).with_remedy("write it from / or ~/");
   }
@@ -163,10 +176,24 @@ constexpr Setting k_settings[] = {
      apply_switch<&Request::tune>},
     {"xla", 0, "", "false", job, "Compile TensorFlow's graphs with XLA.",
      apply_switch<&Request::xla>},
-    {"precision", 0, "MODE", "", job, "Compute in full float32, tf32 or mixed precision.",
+    {"precision", 0, "MODE", "", job,
+     "Compute in full float32, tf32, or mixed precision where the card has it; bf16 and fp16 force "
+     "that type on any device.",
      apply_precision},
     {"deterministic", 0, "", "false", job, "Use only algorithms that repeat their results.",
      apply_switch<&Request::deterministic>},
+    {"compile", 0, "", "false", job, "Compile the model: with torch.compile, or else with XLA.",
+     apply_switch<&Request::compile>},
+    {"channels_last", 0, "", "false", job, "Store PyTorch's convolutions and images channels last.",
+     apply_switch<&Request::channels_last>},
+    {"fused_optimizer", 0, "", "false", job,
+     "Use the fused form of PyTorch's Adam, AdamW, SGD and Adagrad.",
+     apply_switch<&Request::fused_optimizer>},
+    {"cudnn_benchmark", 0, "", "false", job,
+     "Let cuDNN time its algorithms for PyTorch, and pick the fastest.",
+     apply_switch<&Request::cudnn_benchmark>},
+    {"loader_workers", 0, "N", "", job,
+     "Give PyTorch's data loaders N worker processes, and pinned memory.", apply_loader_workers},
     {"per_rank", 0, "", "", job, "Under a launcher, show each rank only its own GPU.",
      [](Request& request, const SettingValue& value) {
        request.per_rank = parse_boolean(value.text);

@@ -9,12 +9,14 @@
 namespace gpuseat {
 
 // In rising order of precedence.
-enum class Source { built_in, system_file, user_file, environment, flag };
+enum class Source { built_in, system_file, user_file, environment, named_file, flag };
 
 struct SettingValue {
   std::string text;
   Source source = Source::built_in;
   std::string origin;  // "--memory", "GPUSEAT_MEMORY", "/etc/gpuseat.toml:3"
+
+  bool is_from_file() const { return source != Source::environment && source != Source::flag; }
 };
 
 // One row feeds the flag, the variable, the config key, the help and the manual.

@@ -30,7 +30,7 @@ Settings::Settings() {
 }
 
 void Settings::set(const Setting& setting, SettingValue value) {
-  const bool from_file = value.source < Source::environment;
+  const bool from_file = value.is_from_file();
   try {
     if (lowercase(trim(value.text)) == "none" || (from_file && value.text.empty())) {
       value.text = setting.default_text;
@@ -99,16 +99,23 @@ std::vector<std::pair<Source, std::string>> config_files() {
   return files;
 }
 
+void load_config_file(const std::string& path, Source source, Settings& settings) {
+  const auto text = read_file(path, k_largest_config + 1);
+  if (!text) {
+    throw Error("cannot read {}: {}", path, std::strerror(errno))
+        .with_remedy("make it a readable file, or {}",
+                     source == Source::named_file ? "name another" : "remove it");
+  }
+  if (text->size() > k_largest_config) {
+    throw Error("{} is too large to be a config file", path).with_remedy("move it away");
+  }
+  read_config(*text, path, source, settings);
+}
+
 void load_settings(Settings& settings) {
   for (const auto& [source, path] : config_files()) {
-    if (const auto text = read_file(path, k_largest_config + 1)) {
-      if (text->size() > k_largest_config) {
-        throw Error("{} is too large to be a config file", path).with_remedy("move it away");
-      }
-      read_config(*text, path, source, settings);
-    } else if (const int error = errno; error != ENOENT && error != ENOTDIR && file_exists(path)) {
-      throw Error("cannot read {}: {}", path, std::strerror(error))
-          .with_remedy("make it a readable file, or remove it");
+    if (file_exists(path)) {
+      load_config_file(path, source, settings);
     }
   }
   for (const Setting& setting : setting_table()) {

@@ -29,6 +29,8 @@ private:
 // The config files that are read, lowest precedence first. They need not exist.
 std::vector<std::pair<Source, std::string>> config_files();
 
+void load_config_file(const std::string& path, Source source, Settings& settings);
+
 // Adds the config files and the GPUSEAT_ variables.
 void load_settings(Settings& settings);
 

@@ -134,8 +134,13 @@ std::optional<LocalRank> rank_if_known(const Request& request) {
   }
 }
 
-void apply_tuning(PreparedJob& job, const Request& request, const Occupant& occupant,
-                  const ClaimListener& listener) {
+}  // namespace
+
+void add_tuning(Environment& environment, const PreparedJob& job, const Request& request,
+                const Occupant& occupant, const ClaimListener& listener) {
+  if (!request.wants_tuning()) {
+    return;
+  }
   const PhaseTimer timer("tuning");
   tune_job({.request = request,
             .probe = job.claim ? job.probe.get() : nullptr,
@@ -145,10 +150,8 @@ void apply_tuning(PreparedJob& job, const Request& request, const Occupant& occu
             .support_directory = preload_for(occupant).directory,
             .cpu_jobs_at_once = occupant.cpu_jobs_at_once,
             .listener = listener},
-           job.environment);
+           environment);
 }
-
-}  // namespace
 
 PreparedJob prepare_job(Preparation preparation, const Request& request, const Occupant& occupant,
                         const ClaimListener& listener) {
@@ -168,9 +171,7 @@ PreparedJob prepare_job(Preparation preparation, const Request& request, const O
   if (!job.claim) {
     hide_gpus(job.environment);
   }
-  if (request.wants_tuning()) {
-    apply_tuning(job, request, occupant, listener);
-  }
+  add_tuning(job.environment, job, request, occupant, listener);
   return job;
 }
 

@@ -43,4 +43,9 @@ enum class Preparation {
 PreparedJob prepare_job(Preparation preparation, const Request& request, const Occupant& occupant,
                         const ClaimListener& listener);
 
+// Applies the request's tuning options to a copy of the job's environment, as prepare_job does to
+// the job's own. The driver must still be open.
+void add_tuning(Environment& environment, const PreparedJob& job, const Request& request,
+                const Occupant& occupant, const ClaimListener& listener);
+
 }  // namespace gpuseat

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from typing import Any, Callable
 
 TENSORFLOW_RESERVE = "TF_DEVICE_MIN_SYS_MEMORY_IN_MB"
-NEED_CALLS = ("GPUSEAT_FLOAT32_MATH", "GPUSEAT_MIXED_DTYPE", "GPUSEAT_REPEATABLE")
 RANK_VARIABLES = os.environ.get("GPUSEAT_RANK_VARIABLES", "").split(",")
 
 
@@ -137,7 +136,10 @@ class AfterImport:
 def hand_over() -> None:
     """Leaves sys.path as it would have been, and runs the sitecustomize that this one hides."""
     # An outer seat may have put another copy of this hook there.
-    sys.path[:] = [place for place in sys.path if not os.path.exists(f"{place}/_gpuseat_calls.py")]
+    signs = ("_gpuseat_hook", "_gpuseat_calls.py")  # the second is release 0.1.0's
+    sys.path[:] = [
+        place for place in sys.path if not any(os.path.exists(f"{place}/{sign}") for sign in signs)
+    ]
     this = sys.modules.pop(__name__)
     try:
         __import__(__name__)
@@ -160,8 +162,9 @@ sys.meta_path.insert(
         }
     ),
 )
-if any(map(os.environ.get, NEED_CALLS)):
-    sys.meta_path.insert(0, AfterImport(dict(__import__("_gpuseat_calls").AFTER_IMPORT)))
+hook = __import__("_gpuseat_hook")
+if any(map(os.environ.get, hook.OPTION_VARIABLES)):
+    sys.meta_path.insert(0, AfterImport(dict(hook.AFTER_IMPORT)))
 if os.environ.get("GPUSEAT_CORE_SHARE") and any(map(os.environ.get, RANK_VARIABLES)):
     take_part_of_cores()
 hand_over()

@@ -1,7 +1,6 @@
 #include "sweep/progress.hpp"
 
 #include <poll.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "sweep/report.hpp"
@@ -36,15 +35,6 @@ bool is_in_foreground() {
 }
 
 }  // namespace
-
-std::optional<size_t> terminal_width(int descriptor) {
-  constexpr size_t k_usual_width = 80;
-  winsize size{};
-  if (ioctl(descriptor, TIOCGWINSZ, &size) != 0 || environment_text("TERM") == "dumb") {
-    return std::nullopt;
-  }
-  return size.ws_col > 0 ? size.ws_col : k_usual_width;
-}
 
 std::string progress_bar(const JobTable& table, size_t width) {
   constexpr size_t k_shortest = 5;

@@ -7,9 +7,6 @@
 
 namespace gpuseat::sweep {
 
-// The columns of the terminal at `descriptor`; nothing unless it is one that takes escapes.
-std::optional<size_t> terminal_width(int descriptor);
-
 // No wider than `width`, and shorter as that shrinks.
 std::string progress_bar(const JobTable& table, size_t width);
 

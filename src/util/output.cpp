@@ -1,5 +1,6 @@
 #include "util/output.hpp"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -30,6 +31,15 @@ void say(std::string_view message) {
   const auto previous = std::signal(SIGPIPE, SIG_IGN);
   write_all(STDERR_FILENO, "gpuseat: " + printable(message) + "\n");
   std::signal(SIGPIPE, previous);
+}
+
+std::optional<size_t> terminal_width(int descriptor) {
+  constexpr size_t k_usual_width = 80;
+  winsize size{};
+  if (ioctl(descriptor, TIOCGWINSZ, &size) != 0 || environment_text("TERM") == "dumb") {
+    return std::nullopt;
+  }
+  return size.ws_col > 0 ? size.ws_col : k_usual_width;
 }
 
 NoticeSink terminal_notices(bool quiet) {

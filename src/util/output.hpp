@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string_view>
 
 #include "util/error.hpp"
@@ -13,6 +14,9 @@ void print(std::string_view text);
 // One line to standard error, safe for a terminal. A closed terminal is no reason to stop a job,
 // so failure is ignored.
 void say(std::string_view message);
+
+// The columns of the terminal at `descriptor`; nothing unless it is one that takes escapes.
+std::optional<size_t> terminal_width(int descriptor);
 
 // Says each notice, unless `quiet`.
 NoticeSink terminal_notices(bool quiet);

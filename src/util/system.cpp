@@ -87,6 +87,24 @@ bool write_all(int descriptor, std::string_view text) {
   return true;
 }
 
+bool replace_file(const std::string& path, std::string_view text) {
+  const std::string draft = fmt::format("{}.{}", path, getpid());
+  const File file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666));
+  if (!file) {
+    return false;
+  }
+  if (struct stat status{}; stat(path.c_str(), &status) == 0) {
+    fchmod(file.get(), status.st_mode & 0777);
+  }
+  if (write_all(file.get(), text) && rename(draft.c_str(), path.c_str()) == 0) {
+    return true;
+  }
+  const int error = errno;
+  unlink(draft.c_str());
+  errno = error;
+  return false;
+}
+
 bool exceeds_file_size_limit(size_t size) {
   rlimit limit{};
   return getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur;

@@ -60,6 +60,10 @@ std::string absolute_path(const std::string& path);
 // False, with errno set, unless all of `text` was written.
 bool write_all(int descriptor, std::string_view text);
 
+// Writes a file whole or not at all, and keeps its mode if it exists. False, with errno set, if
+// not.
+bool replace_file(const std::string& path, std::string_view text);
+
 // Whether a file of this size is past `ulimit -f`. Writing it would kill the process.
 bool exceeds_file_size_limit(size_t size);
 

@@ -59,6 +59,11 @@ int execute(const Command& command, int argc, char** argv) {
   if (command.has_settings()) {
     const PhaseTimer timer("reading the settings");
     load_settings(invocation.settings);
+    for (const auto& [name, path] : invocation.options) {
+      if (name == k_config_option.name) {
+        load_config_file(path, Source::named_file, invocation.settings);
+      }
+    }
     for (const std::string& warning : mistyped_variables()) {
       say(warning);
     }

@@ -59,6 +59,7 @@ void leave_float32_alone(Defaults& defaults, Environment& environment) {
 void choose_precision(const TuningContext& context, Precision precision, Defaults& defaults,
                       Environment& environment) {
   environment.unset("GPUSEAT_MIXED_DTYPE");
+  environment.unset("GPUSEAT_MIXED_ANYWHERE");
   if (precision == Precision::full) {
     use_full_float32(defaults, environment);
     return;
@@ -69,7 +70,10 @@ void choose_precision(const TuningContext& context, Precision precision, Default
   } else {
     leave_float32_alone(defaults, environment);
   }
-  if (precision == Precision::tf32) {
+  if (precision == Precision::bf16 || precision == Precision::fp16) {
+    environment.set("GPUSEAT_MIXED_DTYPE", precision == Precision::bf16 ? "bfloat16" : "float16");
+    environment.set("GPUSEAT_MIXED_ANYWHERE", "1");
+  } else if (precision == Precision::tf32) {
     if (card.cores != TensorCores::bfloat16) {
       context.listener.remark(fmt::format("no TF32, which {} lacks", card.name),
                               "--min-cc 8.0 asks for a card that has it");
@@ -94,7 +98,8 @@ void make_deterministic(Defaults& defaults, Environment& environment) {
 
 void choose_numerics(const TuningContext& context, Defaults& defaults, Environment& environment) {
   const Request& request = context.request;
-  if (request.xla && defaults.offer_flag("TF_XLA_FLAGS", "--tf_xla_auto_jit=2") &&
+  const bool uses_xla = request.xla || request.compile;
+  if (uses_xla && defaults.offer_flag("TF_XLA_FLAGS", "--tf_xla_auto_jit=2") &&
       context.claim == nullptr) {
     defaults.offer_flag("TF_XLA_FLAGS", "--tf_xla_cpu_global_jit");
   }

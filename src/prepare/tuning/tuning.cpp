@@ -19,6 +19,24 @@ void tune_for_gpus(Defaults& defaults) {
   }
 }
 
+void set_switches(const Request& request, Environment& environment) {
+  for (const auto& [name, is_on] : {std::pair{"GPUSEAT_HOOK_COMPILE", request.compile},
+                                    {"GPUSEAT_HOOK_CHANNELS_LAST", request.channels_last},
+                                    {"GPUSEAT_HOOK_FUSED_OPTIMIZER", request.fused_optimizer},
+                                    {"GPUSEAT_HOOK_CUDNN_BENCHMARK", request.cudnn_benchmark}}) {
+    if (is_on) {
+      environment.set(name, "1");
+    }
+  }
+  if (request.loader_workers) {
+    environment.set("GPUSEAT_HOOK_LOADER_WORKERS", std::to_string(*request.loader_workers));
+  }
+}
+
+bool needs_calls(const Request& request) {
+  return request.precision || request.deterministic || request.wants_switches();
+}
+
 void add_startup_hook(const TuningContext& context, Environment& environment) {
   const Request& request = context.request;
   if (!context.support_directory.empty()) {
@@ -28,7 +46,7 @@ void add_startup_hook(const TuningContext& context, Environment& environment) {
     } else {
       environment.unset("GPUSEAT_HOOK_QUIET");
     }
-  } else if (request.precision || request.deterministic) {
+  } else if (needs_calls(request)) {
     context.listener.remark(
         "only variables are set: without the Python start-up hook, Keras's policy and PyTorch's "
         "and TensorFlow's own switches stay as they are");
@@ -52,7 +70,8 @@ void tune_job(const TuningContext& context, Environment& environment) {
       tune_for_gpus(defaults);
     }
   }
-  if (context.request.tune || context.request.precision || context.request.deterministic) {
+  set_switches(context.request, environment);
+  if (context.request.tune || needs_calls(context.request)) {
     add_startup_hook(context, environment);
   }
   defaults.hand_down();

@@ -17,7 +17,7 @@ struct TuningContext {
   const ClaimListener& listener;
 };
 
-// Applies --tune, --xla, --precision and --deterministic.
+// Applies --tune, the options that change the numbers, and the switches such as --compile.
 void tune_job(const TuningContext& context, Environment& environment);
 
 }  // namespace gpuseat

@@ -1,8 +1,8 @@
-#include "batch/trial_memory.hpp"
+#include "job/trial_memory.hpp"
 
 #include "util/error.hpp"
 
-namespace gpuseat::batch {
+namespace gpuseat {
 namespace {
 
 using namespace std::chrono_literals;
@@ -16,7 +16,19 @@ bool is_within(const std::vector<Bytes>& use, const std::vector<Bytes>& bound) {
 
 }  // namespace
 
-TrialMemory::TrialMemory(const Claim& claim, const Options& options, const Signals& signals)
+std::vector<Bytes> limits_within(const std::vector<Bytes>& memory, Size headroom) {
+  std::vector<Bytes> limits;
+  for (const Bytes all : memory) {
+    if (headroom.of(all) >= all) {
+      throw request_error("--headroom leaves nothing of the {} that there is", format_size(all))
+          .with_remedy("lower it");
+    }
+    limits.push_back(all - headroom.of(all));
+  }
+  return limits;
+}
+
+TrialMemory::TrialMemory(const Claim& claim, Size headroom, const Signals& signals)
     : m_outer(claim.seat), m_signals(signals), m_ledger(claim.publication->directory().path()) {
   for (const Share& share : m_outer.shares) {
     m_devices.push_back(device_of(share));
@@ -26,7 +38,7 @@ TrialMemory::TrialMemory(const Claim& claim, const Options& options, const Signa
     throw Error("the seat has no memory free")
         .with_remedy("'gpuseat status' shows what has taken it");
   }
-  m_limits = options.limits_in(memory);
+  m_limits = limits_within(memory, headroom);
   m_is_capped = is_slice() || m_limits != memory || m_devices[0].shares_host_memory;
 }
 
@@ -108,4 +120,4 @@ Publication TrialMemory::seat_trial(Seat& seat) {
   return m_ledger.publish(seat);
 }
 
-}  // namespace gpuseat::batch
+}  // namespace gpuseat

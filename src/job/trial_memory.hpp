@@ -1,16 +1,18 @@
 #pragma once
 
-#include "batch/options.hpp"
 #include "claim/claim.hpp"
 #include "job/signals.hpp"
 
-namespace gpuseat::batch {
+namespace gpuseat {
+
+// What is left of each card's `memory` once the headroom is set aside. Throws if nothing is.
+std::vector<Bytes> limits_within(const std::vector<Bytes>& memory, Size headroom);
 
 // The memory that trials may use. Each has a seat of its own inside the claim, which gives it the
 // lower cap, and counts that start from nothing.
 class TrialMemory {
 public:
-  TrialMemory(const Claim& claim, const Options& options, const Signals& signals);
+  TrialMemory(const Claim& claim, Size headroom, const Signals& signals);
 
   const std::vector<Bytes>& limits() const { return m_limits; }  // by card
   const std::vector<Device>& devices() const { return m_devices; }
@@ -38,4 +40,4 @@ private:
   std::vector<Bytes> m_use_before;
 };
 
-}  // namespace gpuseat::batch
+}  // namespace gpuseat
