@@ -49,7 +49,9 @@ bool means_false(std::string_view value) {
 
 void take_out_detach(Command& command) {
   for (Option& option : command.options) {
-    option.name = option.name == "--detach" ? "-d" : option.name;
+    if (option.name == "--detach") {
+      option.name = "-d";
+    }
     if (!option.name.starts_with("--") && std::erase(option.name, 'd') > 0) {
       command.detaches = !means_false(option.value);
       option.words = {option.name};
@@ -82,7 +84,10 @@ std::optional<Engine> engine_named(std::string_view name) {
   if (name == "apptainer" || name == "singularity") {
     return Engine::apptainer;
   }
-  return name == "podman" ? std::optional(Engine::podman) : std::nullopt;
+  if (name == "podman") {
+    return Engine::podman;
+  }
+  return std::nullopt;
 }
 
 char* const* find_verb(Engine engine, char* const* program) {
@@ -154,7 +159,9 @@ bool chooses_gpus(const Option& option) {
 std::string other_gpu_fields(const Option& option) {
   std::vector<std::string> fields = csv_fields(option.name == "--gpus" ? option.value : "");
   std::erase_if(fields, [](std::string_view field) {
-    field.remove_prefix(field.starts_with('"') ? 1 : 0);
+    if (field.starts_with('"')) {
+      field.remove_prefix(1);
+    }
     return !is_among(split(field, '=')[0], "capabilities driver options");
   });
   return join(fields, ",");

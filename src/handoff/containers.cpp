@@ -1,4 +1,4 @@
-// Container engines, when gpuseat-container has not given them the seat.
+// Finds how a container takes the job out of its seat, if gpuseat-container did not start it.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -47,14 +47,19 @@ std::string helper_program() {
   return find_program(name) ? name : installed_program(name);
 }
 
-std::string remedy(const Case& given, Command command) {
+// gpuseat-container goes after wrappers such as env, whose variables it reads, but before sudo,
+// which drops them.
+std::ptrdiff_t helper_position(const ExaminedCommand& given) {
+  char* const* place = given.places.sudo != nullptr ? given.places.sudo : given.places.program;
+  return place - given.command;
+}
+
+std::string remedy(const ExaminedCommand& given, Command command) {
   std::erase_if(command.options, [](const Option& option) {
     return container::chooses_gpus(option) && container::other_gpu_fields(option).empty();
   });
   Words words = command.words();
-  // After wrappers such as env, whose variables it reads, but before sudo, which drops them.
-  char* const* place = given.places.sudo != nullptr ? given.places.sudo : given.places.program;
-  words.insert(words.begin() + (place - given.command), helper_program());
+  words.insert(words.begin() + helper_position(given), helper_program());
   std::string_view what = "start it like this";
   if (const Words before = given.words_before(); given.origin.seat.empty() && !before.empty()) {
     what = "run this instead";
@@ -63,17 +68,16 @@ std::string remedy(const Case& given, Command command) {
   return fmt::format("to keep it in its seat, {}: {}", what, command_line(words));
 }
 
-// As gpuseat-container leaves it.
-bool has_seat(const Case& given, const Command& command) {
+// Whether gpuseat-container has already given the container this seat.
+bool has_seat(const ExaminedCommand& given, const Command& command) {
   return std::ranges::any_of(command.options, [&](const Option& option) {
     return container::assigned_value(option, layout::k_seat_variable) == given.origin.seat &&
            !given.origin.seat.empty();
   });
 }
 
-Escape escape_by_new_container(const Case& given, const Command& command) {
-  char* const* place = given.places.sudo != nullptr ? given.places.sudo : given.places.program;
-  const Words head(command.head.begin() + (place - given.command), command.head.end());
+Escape escape_by_new_container(const ExaminedCommand& given, const Command& command) {
+  const Words head(command.head.begin() + helper_position(given), command.head.end());
   Escape escape{.mark = Mark::container_without_cap,
                 .cause = fmt::format("the job runs in a container; put {} before '{}'",
                                      container::k_helper, command_line(head)),
@@ -95,7 +99,8 @@ Escape escape_by_new_container(const Case& given, const Command& command) {
 }
 
 // Such as "compose up", if the command runs something in a container that cannot be given a seat.
-std::optional<std::string> unseatable_verb(const Case& given, std::optional<Engine> engine) {
+std::optional<std::string> unseatable_verb(const ExaminedCommand& given,
+                                           std::optional<Engine> engine) {
   char* const* rest = given.places.program + 1;
   if (engine) {
     rest = container::find_verb(*engine, given.places.program);
@@ -120,7 +125,7 @@ std::optional<std::string> unseatable_verb(const Case& given, std::optional<Engi
   return group + *rest;
 }
 
-Escape escape_by_other_container(const Case& given, const std::string& verb) {
+Escape escape_by_other_container(const ExaminedCommand& given, const std::string& verb) {
   Escape escape = given.handed_over(
       Mark::container_server, fmt::format("'{} {}'", given.name(), verb), "a container of its own");
   Words words = given.origin.seat.empty() ? given.run_words() : Words{};
@@ -138,7 +143,7 @@ Escape escape_by_other_container(const Case& given, const std::string& verb) {
 
 }  // namespace
 
-std::optional<Escape> escape_by_container(const Case& given) {
+std::optional<Escape> escape_by_container(const ExaminedCommand& given) {
   if (const auto command = container::parse_command(given.command)) {
     if (!command->tail.empty() && command->tail[0].starts_with("instance://")) {
       return escape_by_other_container(given, command->head.back() + " instance://");

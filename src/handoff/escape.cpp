@@ -13,14 +13,14 @@ namespace {
 
 using layout::Mark;
 
-// For a place that has a PATH of its own.
-Words run_words_with_path(const Case& given) {
+// With gpuseat's full path, for where PATH differs, as under systemd or sudo.
+Words run_words_with_path(const ExaminedCommand& given) {
   Words words = given.run_words();
   words[0] = installed_program("gpuseat");
   return words;
 }
 
-std::optional<Escape> escape_by_systemd(const Case& given) {
+std::optional<Escape> escape_by_systemd(const ExaminedCommand& given) {
   char* const* rest = given.places.program + 1;
   const auto options = read_options(
       rest, {"CEHMpu",
@@ -39,8 +39,8 @@ std::optional<Escape> escape_by_systemd(const Case& given) {
   return escape;
 }
 
-// Those whose job is not among their own words, or comes after options that are not known here.
-std::optional<Escape> escape_by_queue(const Case& given) {
+// Queues and ssh. Their job cannot be found among their arguments, so the remedy is only advice.
+std::optional<Escape> escape_by_queue(const ExaminedCommand& given) {
   const std::string_view name = given.name();
   char* const* rest = given.places.program + 1;
   const auto options = read_options(rest, {});
@@ -67,8 +67,8 @@ std::optional<Escape> escape_by_queue(const Case& given) {
   return std::nullopt;
 }
 
-// Root's own sudo gains nothing, so the shim enters it and puts the seat's variables back.
-std::optional<Escape> escape_by_sudo(const Case& given) {
+// When root runs sudo, it gains no privileges, so the shim is loaded and the job keeps its seat.
+std::optional<Escape> escape_by_sudo(const ExaminedCommand& given) {
   if (given.places.sudo == nullptr || given.name() == "gpuseat" ||
       !gains_privileges(find_program(*given.places.sudo).value_or(""))) {
     return std::nullopt;
@@ -82,7 +82,7 @@ std::optional<Escape> escape_by_sudo(const Case& given) {
                 given.rewritten(program, program, run_words_with_path(given))};
 }
 
-std::optional<Escape> escape_by_server(const Case& given) {
+std::optional<Escape> escape_by_server(const ExaminedCommand& given) {
   if (given.name() == "tmux") {
     return escape_by_tmux(given);
   }
@@ -105,7 +105,7 @@ Words Escape::lines() const {
   return all;
 }
 
-Words Case::words_before() const {
+Words ExaminedCommand::words_before() const {
   constexpr size_t k_longest = 1 << 22;
   std::string line = read_file("/proc/self/cmdline", k_longest).value_or("");
   std::string ending;
@@ -120,7 +120,7 @@ Words Case::words_before() const {
   return {words.begin(), words.end()};
 }
 
-Words Case::run_words() const {
+Words ExaminedCommand::run_words() const {
   Words words = origin.seat.empty() ? words_before() : origin.run;
   if (words.empty()) {
     words = {"gpuseat", "run"};
@@ -131,14 +131,15 @@ Words Case::run_words() const {
   return words;
 }
 
-Escape Case::handed_over(Mark mark, std::string_view what, std::string_view whom) const {
+Escape ExaminedCommand::handed_over(Mark mark, std::string_view what, std::string_view whom) const {
   const std::string cause = fmt::format("{} hands the job to {}", what, whom);
   return {mark,
           cause,
           {fmt::format("the job escapes its seat: {}, which runs it with no seat", cause)}};
 }
 
-std::string Case::rewritten(char* const* first, char* const* last, const Words& replacement) const {
+std::string ExaminedCommand::rewritten(char* const* first, char* const* last,
+                                       const Words& replacement) const {
   Words words(command, first);
   words.insert(words.end(), replacement.begin(), replacement.end());
   for (; *last != nullptr; ++last) {
@@ -148,7 +149,7 @@ std::string Case::rewritten(char* const* first, char* const* last, const Words& 
                      origin.seat.empty() ? "" : ", outside gpuseat", command_line(words));
 }
 
-std::string Case::advice(std::string_view place) const {
+std::string ExaminedCommand::advice(std::string_view place) const {
   return fmt::format("to give it a seat, start {} without gpuseat, and {} write: {} COMMAND",
                      name(), place, command_line(run_words()));
 }
@@ -166,7 +167,7 @@ std::string installed_program(std::string_view name) {
 }
 
 std::optional<Escape> find_escape(char* const* command, const Origin& origin) {
-  const Case given{command, unwrap(command), origin};
+  const ExaminedCommand given{command, unwrap(command), origin};
   if (is_among(
           given.name(),
           "apptainer docker docker-compose enroot nerdctl podman podman-compose singularity")) {

@@ -29,7 +29,7 @@ std::optional<Engine> engine_at(const std::string& path) {
   return container::engine_named(base_name(path));
 }
 
-void leave_shim_behind() {
+void remove_shim_from_preload() {
   std::string list(environment_text("LD_PRELOAD"));
   std::ranges::replace(list, ' ', ':');
   Words others;
@@ -45,7 +45,8 @@ void leave_shim_behind() {
   }
 }
 
-// With every signal blocked. The signal also comes when only one of the parent's threads ends.
+// Every signal must be blocked. It loops, because the kernel also sends the parent-death signal
+// when only one of the parent's threads ends.
 [[noreturn]] void live_as_long_as(pid_t parent) {
   sigset_t wanted;
   sigemptyset(&wanted);
@@ -61,8 +62,8 @@ void leave_shim_behind() {
 }
 
 // Rootless Podman leaves a process behind for good, which would keep any descriptor of the seat.
-// So a child holds them, for as long as this process lives.
-void leave_seat_to_child() {
+// So a child keeps them open, for as long as this process lives.
+void move_seat_locks_to_child() {
   const pid_t parent = getpid();
   const AllSignalsBlocked blocked;
   // Not fork, after which the shim would replace the locks that name this process.
@@ -72,7 +73,7 @@ void leave_seat_to_child() {
   }
   constexpr int k_most_descriptors = 32;
   for (int i = 0; child > 0 && i < k_most_descriptors; ++i) {
-    // A pipe there is one of a shell's, for <(...).
+    // A pipe among these descriptors is the shell's, for <(...), and must stay open.
     if (struct stat status{}; fstat(layout::k_first_descriptor + i, &status) == 0 &&
                               (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))) {
       fcntl(layout::k_first_descriptor + i, F_SETFD, FD_CLOEXEC);
@@ -83,8 +84,10 @@ void leave_seat_to_child() {
 }  // namespace
 
 int execute(char* const* command) {
-  if (const auto path = is_watched(command[0]) ? find_program(command[0]) : std::nullopt) {
-    return execute_watched(*path, command);
+  if (is_watched(command[0])) {
+    if (const auto path = find_program(command[0])) {
+      return execute_watched(*path, command);
+    }
   }
   execvp(command[0], command);
   return errno;
@@ -94,12 +97,12 @@ int execute_watched(const std::string& path, char* const* arguments) {
   const auto engine = engine_at(path);
   // Apptainer would pass the host's LD_PRELOAD to a container that does not have the file.
   if (engine == Engine::apptainer || engine == Engine::podman) {
-    leave_shim_behind();
+    remove_shim_from_preload();
   }
   if (engine == Engine::podman && !environment_text(layout::k_seat_variable).empty()) {
-    leave_seat_to_child();
+    move_seat_locks_to_child();
   }
-  // Past the shim's wrapper, which would undo that, and start the check again.
+  // The system call bypasses the shim's execve, which would put the shim back and check again.
   syscall(SYS_execve, path.c_str(), arguments, environ);
   if (errno == ENOEXEC) {  // a script without #!
     Words words{"/bin/sh", path};

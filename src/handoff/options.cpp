@@ -34,14 +34,17 @@ void read_letters(std::string_view letters, const Syntax& syntax, char* const*& 
   }
 }
 
-// Between plain quotes, the escape for a newline would not be read back as one.
+// Quotes a word for a shell. Control characters need $'...', as plain quotes do not read \n.
 std::string pastable(const std::string& word) {
   if (printable(word) == word) {
     return shell_quote(word);
   }
   std::string escaped;
   for (const char letter : word) {
-    escaped.append(letter == '\\' || letter == '\'' ? "\\" : "").push_back(letter);
+    if (letter == '\\' || letter == '\'') {
+      escaped += '\\';
+    }
+    escaped += letter;
   }
   return "$'" + printable(escaped) + "'";
 }
@@ -91,15 +94,20 @@ bool has_any_letter(const std::vector<Option>& options, std::string_view letters
 }
 
 bool skip_word(char* const*& rest, std::string_view choices) {
-  const bool found = *rest != nullptr && is_among(*rest, choices);
-  rest += found ? 1 : 0;
-  return found;
+  if (*rest == nullptr || !is_among(*rest, choices)) {
+    return false;
+  }
+  ++rest;
+  return true;
 }
 
 std::string command_line(const Words& words) {
   std::string line;
   for (const std::string& word : words) {
-    line += (line.empty() ? "" : " ") + pastable(word);
+    if (!line.empty()) {
+      line += ' ';
+    }
+    line += pastable(word);
   }
   return line;
 }

@@ -10,13 +10,14 @@ namespace gpuseat::handoff {
 
 using Words = std::vector<std::string>;
 
-// Lists are strings with spaces, as tables of pointers would be relocated at every launch.
+// Whether the word is in the list. Lists are strings with spaces, as tables of pointers would be
+// relocated at every launch.
 bool is_among(std::string_view word, std::string_view list);
 
 std::string_view base_name(std::string_view path);
 
-// Only the options that take a value tell where a program's own options end. Each program has
-// fewer of one kind than of the other, so that kind is listed.
+// Which of a program's options take a value, which is needed to find where its options end.
+// `listed` has the long options that do, or with `lists_switches` those that do not.
 struct Syntax {
   std::string_view valued_letters;
   std::string_view listed;

@@ -6,8 +6,8 @@
 // The kinds of program that find_escape knows.
 namespace gpuseat::handoff {
 
-// A command under examination.
-struct Case {
+// A command that is being examined, and the wording of its remedies.
+struct ExaminedCommand {
   char* const* command;
   Unwrapped places;
   const Origin& origin;
@@ -30,9 +30,9 @@ struct Case {
   std::string advice(std::string_view place) const;
 };
 
-std::optional<Escape> escape_by_container(const Case& given);
-std::optional<Escape> escape_by_tmux(const Case& given);
-std::optional<Escape> escape_by_screen(const Case& given);
+std::optional<Escape> escape_by_container(const ExaminedCommand& given);
+std::optional<Escape> escape_by_tmux(const ExaminedCommand& given);
+std::optional<Escape> escape_by_screen(const ExaminedCommand& given);
 
 // The full path of a program that was installed with this one.
 std::string installed_program(std::string_view name);

@@ -23,7 +23,7 @@ bool runs_in_seat(pid_t server, const Origin& origin) {
 }
 
 // Text for a shell that runs `line` in a seat.
-std::string seated_line(const Case& given, const std::string& line) {
+std::string seated_line(const ExaminedCommand& given, const std::string& line) {
   const bool is_one_command = line.find_first_of(";&|()`\n") == std::string::npos &&
                               split(line, ' ')[0].find('=') == std::string_view::npos;
   Words words = given.run_words();
@@ -115,7 +115,7 @@ std::optional<TmuxCommand> find_tmux_command(char* const* rest) {
   return std::nullopt;
 }
 
-std::string tmux_remedy(const Case& given, const TmuxCommand& command) {
+std::string tmux_remedy(const ExaminedCommand& given, const TmuxCommand& command) {
   if (command.job == command.end) {
     return given.advice("inside it");
   }
@@ -127,7 +127,7 @@ std::string tmux_remedy(const Case& given, const TmuxCommand& command) {
 
 }  // namespace
 
-std::optional<Escape> escape_by_tmux(const Case& given) {
+std::optional<Escape> escape_by_tmux(const ExaminedCommand& given) {
   char* const* rest = given.places.program + 1;
   const auto options = read_options(rest, {"LSTcf"});
   const auto command = has_any_letter(options, "Vch") ? std::nullopt : find_tmux_command(rest);
@@ -149,7 +149,7 @@ std::optional<Escape> escape_by_tmux(const Case& given) {
   return escape;
 }
 
-std::optional<Escape> escape_by_screen(const Case& given) {
+std::optional<Escape> escape_by_screen(const ExaminedCommand& given) {
   char* const* rest = given.places.program + 1;
   for (char* const* word = rest; *word != nullptr && **word == '-'; ++word) {
     if (is_among(*word, "-ls -list -wipe -v -version --version --help")) {

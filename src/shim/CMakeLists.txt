@@ -1,31 +1,7 @@
-add_library(gpuseat_shim MODULE
-  allocations.cpp
-  books.cpp
-  child_environment.cpp
-  container.cpp
-  context_hooks.cpp
-  contexts.cpp
-  driver.cpp
-  exec_hooks.cpp
-  graph_hooks.cpp
-  graphs.cpp
-  handoff.cpp
-  init_hook.cpp
-  loaded_objects.cpp
-  loader.cpp
-  lookup_hooks.cpp
-  memory_hooks.cpp
-  meter.cpp
-  overhead.cpp
-  physical_memory.cpp
-  pools.cpp
-  portable_libc.cpp
-  process_memory.cpp
-  rank_mask.cpp
-  seat_account.cpp
-  seat_hold.cpp
-  start.cpp
-  stream_hooks.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(gpuseat_shim MODULE ${sources})
+# It redefines functions of libc, so it must not see the headers that the others include.
+set_source_files_properties(portable_libc.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(gpuseat_shim PRIVATE gpuseat_abi)
 # Some distributions turn on the C++ library's assertions, which would need that library, and
 # glibc's, which musl lacks.
@@ -45,6 +21,8 @@ target_link_libraries(gpuseat_shim PRIVATE
 target_link_options(gpuseat_shim PRIVATE -nodefaultlibs -Wl,-Bsymbolic -Wl,-z,noseparate-code)
 set_target_properties(gpuseat_shim PROPERTIES
   OUTPUT_NAME gpuseat-shim
+  UNITY_BUILD ON
+  UNITY_BUILD_BATCH_SIZE 0
   LINKER_LANGUAGE C
   SKIP_BUILD_RPATH ON
   CXX_VISIBILITY_PRESET hidden

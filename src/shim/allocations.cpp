@@ -22,14 +22,20 @@ Allocations::Taken Allocations::take(uint64_t address) {
   const Lock lock(shard.mutex);
   Counted* counted = shard.by_address.find(address);
   const bool shares_page = counted == nullptr;
-  counted = shares_page ? shard.by_page.find(page_of(address)) : counted;
+  if (shares_page) {
+    counted = shard.by_page.find(page_of(address));
+  }
   if (counted == nullptr) {
     return {};
   }
   Taken taken{true, shares_page, counted->allocation, 0};
   if (--counted->users == 0) {
     taken.freed = taken.allocation.bytes;
-    shares_page ? shard.by_page.erase(page_of(address)) : shard.by_address.erase(address);
+    if (shares_page) {
+      shard.by_page.erase(page_of(address));
+    } else {
+      shard.by_address.erase(address);
+    }
   }
   return taken;
 }

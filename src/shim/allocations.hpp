@@ -7,10 +7,11 @@ namespace gpuseat::shim {
 
 class PoolCount;
 
+// One live allocation.
 struct Allocation {
-  Bytes bytes;      // what it counts for; or what it takes of its pool, which is counted as a whole
-  Context context;  // it ends with this; null in a pool
-  PoolCount* pool;
+  Bytes bytes;      // what it counts for, or what it takes of its pool
+  Context context;  // destroying this frees it; null in a pool
+  PoolCount* pool;  // a pool is counted as a whole
   Ordinal device;
 };
 
@@ -20,6 +21,7 @@ class Allocations {
 public:
   static constexpr Bytes k_largest_sharing_a_page = 1 << 20;
 
+  // What take() removed, so that it can be put back if the free fails.
   struct Taken {
     bool found;
     bool shares_page;

@@ -14,7 +14,7 @@
 #include "shim/container.hpp"
 #include "shim/loaded_objects.hpp"
 #include "shim/rank_mask.hpp"
-#include "shim/seat_hold.hpp"
+#include "shim/seat_locks.hpp"
 
 namespace gpuseat::shim {
 namespace {
@@ -26,9 +26,14 @@ constexpr size_t k_most_added = 6;
 // Null unless `assignment` sets `name`.
 const char* value_in(const char* assignment, const char* name) {
   const size_t length = std::strlen(name);
-  return std::strncmp(assignment, name, length) == 0 && assignment[length] == '='
-             ? assignment + length + 1
-             : nullptr;
+  if (std::strncmp(assignment, name, length) != 0 || assignment[length] != '=') {
+    return nullptr;
+  }
+  return assignment + length + 1;
+}
+
+size_t length_or_zero(const char* text) {
+  return text != nullptr ? std::strlen(text) : 0;
 }
 
 dev_t g_root_device;
@@ -65,7 +70,7 @@ void remember_origin() {
 }
 
 ChildEnvironment::ChildEnvironment(char* const* given) : m_given(given) {
-  if (held_seats().count == 0) {
+  if (joined_seats().empty()) {
     return;
   }
   bool names_own_seat = true;
@@ -78,7 +83,7 @@ ChildEnvironment::ChildEnvironment(char* const* given) : m_given(given) {
         return;
       }
       m_lacks_seat = false;
-      names_own_seat = std::strtoull(seat, nullptr, 16) == held_seats().headers[0]->id;
+      names_own_seat = std::strtoull(seat, nullptr, 16) == joined_seats()[0]->id;
     }
     m_lacks_directory &= value_in(assignment, layout::k_directory_variable) == nullptr;
     m_lacks_mask &= value_in(assignment, layout::k_mask_variable) == nullptr;
@@ -88,7 +93,9 @@ ChildEnvironment::ChildEnvironment(char* const* given) : m_given(given) {
     if (value_in(assignment, layout::k_container_cards_variable) != nullptr) {
       m_missing_cards = nullptr;
     }
-    m_preload = value_in(assignment, k_preload_variable) != nullptr ? assignment : m_preload;
+    if (value_in(assignment, k_preload_variable) != nullptr) {
+      m_preload = assignment;
+    }
   }
   const bool has_shim =
       m_preload != nullptr && std::strstr(m_preload, GPUSEAT_SHIM_NAME) != nullptr;
@@ -100,20 +107,18 @@ ChildEnvironment::ChildEnvironment(char* const* given) : m_given(given) {
   } else if (!has_shim && std::strpbrk(shim_path(), " :$") == nullptr) {
     m_missing_shim = shim_path();
   }
-  // In a container, another user reads the seat and says for itself what follows from that.
+  // In a container, another user's process can still read the seat, and prints its own notice.
   m_is_out_of_reach |=
-      names_own_seat && !is_in_container() && !child_can_join(held_seats().headers[0]->id);
-  // A child that is given another seat knows its cards better than we do.
+      names_own_seat && !is_in_container() && !child_can_join(joined_seats()[0]->id);
+  // A child that is given another seat must not get this seat's cards.
   m_lacks_mask &= names_own_seat;
   if (m_missing_shim != nullptr || m_drops_shim || m_lacks_seat || m_lacks_directory ||
       m_lacks_mask || m_missing_cards != nullptr) {
     constexpr size_t k_names_and_id = 256;
     m_space = (m_count + k_most_added + 1) * sizeof(char*) + k_names_and_id +
-              held_seats().headers[0]->entry_count * sizeof(layout::Entry::uuid) +
-              std::strlen(seat_directory()) +
-              (m_missing_shim != nullptr ? std::strlen(m_missing_shim) : 0) +
-              (m_missing_cards != nullptr ? std::strlen(m_missing_cards) : 0) +
-              (m_preload != nullptr ? std::strlen(m_preload) : 0);
+              joined_seats()[0]->entry_count * sizeof(layout::Entry::uuid) +
+              std::strlen(seat_directory()) + length_or_zero(m_missing_shim) +
+              length_or_zero(m_missing_cards) + length_or_zero(m_preload);
   }
 }
 
@@ -145,7 +150,7 @@ char* const* ChildEnvironment::build(void* space) const {
            1;
   }
   if (m_lacks_seat) {
-    text = write_id(start_variable(layout::k_seat_variable), held_seats().headers[0]->id) + 1;
+    text = write_id(start_variable(layout::k_seat_variable), joined_seats()[0]->id) + 1;
   }
   if (m_lacks_directory) {
     text = stpcpy(start_variable(layout::k_directory_variable), seat_directory()) + 1;
@@ -159,8 +164,7 @@ char* const* ChildEnvironment::build(void* space) const {
       text = stpcpy(start_variable(k_order_variable), "PCI_BUS_ID") + 1;
     }
     const bool in_pci_order = m_order == nullptr || std::strcmp(m_order, "PCI_BUS_ID") == 0;
-    format_whole_seat(*held_seats().headers[0], in_pci_order,
-                      start_variable(layout::k_mask_variable));
+    format_whole_seat(*joined_seats()[0], in_pci_order, start_variable(layout::k_mask_variable));
   }
   *next = nullptr;
   return variables;

@@ -8,9 +8,9 @@ namespace gpuseat::shim {
 // starts.
 void remember_origin();
 
-// Scripts overwrite LD_PRELOAD, or start workers with an environment of their own. This puts the
-// shim, the seat and its cards back, so that the cap covers the whole process tree. A child is let
-// go only if it is given an empty GPUSEAT_SEAT.
+// The environment for a child, with the shim, the seat and its cards put back. Scripts overwrite
+// LD_PRELOAD or give workers an environment of their own, and the cap must still cover those. A
+// child leaves the seat only if it is given an empty GPUSEAT_SEAT.
 //
 // It takes no memory but the caller's stack, so it is safe after vfork.
 class ChildEnvironment {

@@ -8,7 +8,7 @@
 
 #include "abi/inside_container.hpp"
 #include "abi/seat_mask.hpp"
-#include "shim/seat_hold.hpp"
+#include "shim/seat_locks.hpp"
 
 namespace gpuseat::shim {
 namespace {
@@ -38,7 +38,7 @@ const char* container_cards() {
   return s_cards;
 }
 
-// In place, as bash has a setenv of its own.
+// It edits environ itself, because bash replaces setenv with its own.
 void add_python_hook() {
   char** const hook = is_in_container() ? find_assignment(container::k_hook_variable) : nullptr;
   if (hook == nullptr) {
@@ -49,10 +49,15 @@ void add_python_hook() {
   if (wanted == nullptr || (path != nullptr && std::strstr(*path, wanted) != nullptr)) {
     return;
   }
-  const char* images = path != nullptr ? *path + std::strlen(k_search_path) : "";
+  const char* image_path = path != nullptr ? *path + std::strlen(k_search_path) : "";
   char* both = nullptr;
-  if (asprintf(&both, "%s%s%s", wanted, *images != '\0' ? ":" : "", images) >= 0) {
-    *(path != nullptr ? path : hook) = both;
+  if (asprintf(&both, "%s%s%s", wanted, *image_path != '\0' ? ":" : "", image_path) < 0) {
+    return;
+  }
+  if (path != nullptr) {
+    *path = both;
+  } else {
+    *hook = both;
   }
 }
 

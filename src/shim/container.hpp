@@ -3,7 +3,7 @@
 // What differs in a container that gpuseat-container has started.
 namespace gpuseat::shim {
 
-// Its cards need not be numbered as the seat's file has them.
+// If so, its cards may have other numbers than those in the seat's file.
 bool is_in_container();
 
 // layout::k_container_cards_variable as the process was started with it; null if it was not.

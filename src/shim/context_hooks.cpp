@@ -1,24 +1,24 @@
 // Contexts, and the sizes that the program is told.
 #include <algorithm>
 
-#include "shim/books.hpp"
+#include "shim/process_tracker.hpp"
 
 namespace gpuseat::shim {
 namespace {
 
-Books* books_for(Ordinal device) {
-  return is_countable(device) ? books() : nullptr;
+MemoryTracker* tracker_for(Ordinal device) {
+  return is_countable(device) ? process_tracker() : nullptr;
 }
 
 template <typename Start>
-Status count_context(Books& open, const Context* handle, Ordinal device, bool primary,
+Status count_context(MemoryTracker& tracker, const Context* handle, Ordinal device, bool primary,
                      Start start) {
-  const Overhead::Reading before = open.overhead.read(device);
-  Reservation reservation = open.reserve(device, open.overhead.expected_context(device));
-  const Status status = reservation.spend(start);
+  const Overhead::Reading before = tracker.overhead.read(device);
+  Reservation reservation = tracker.reserve(device, tracker.overhead.expected_context(device));
+  const Status status = reservation.call(start);
   if (status == k_success) {
-    const Bytes bytes = open.overhead.measure_context(device, before, reservation.bytes());
-    open.contexts.add(*handle, device, primary, bytes);
+    const Bytes bytes = tracker.overhead.measure_context(device, before, reservation.bytes());
+    tracker.contexts.add(*handle, device, primary, bytes);
     reservation.settle(static_cast<int64_t>(bytes));
   }
   return status;
@@ -26,23 +26,26 @@ Status count_context(Books& open, const Context* handle, Ordinal device, bool pr
 
 template <typename Create>
 Status create_context(const Context* handle, Ordinal device, Create create) {
-  Books* open = books_for(device);
-  return open != nullptr ? count_context(*open, handle, device, false, create) : create();
+  MemoryTracker* tracker = tracker_for(device);
+  if (tracker == nullptr) {
+    return create();
+  }
+  return count_context(*tracker, handle, device, false, create);
 }
 
-void release_context(Books& open, Context handle) {
-  const Ordinal device = open.contexts.remove(handle, open.meter);
-  open.memory.release_context(handle, open.meter);
-  open.arrays.release_context(handle, open.meter);
-  open.recount();
-  open.overhead.measure_growth(device, Overhead::Direction::up_or_down);
+void release_context(MemoryTracker& tracker, Context handle) {
+  const Ordinal device = tracker.contexts.remove(handle, tracker.meter);
+  tracker.memory.release_context(handle, tracker.meter);
+  tracker.arrays.release_context(handle, tracker.meter);
+  tracker.recount();
+  tracker.overhead.measure_growth(device, Overhead::Direction::up_or_down);
 }
 
 template <typename Destroy>
 Status destroy_context(Context handle, Destroy destroy) {
   const Status status = destroy(handle);
-  if (Books* open = status == k_success ? books() : nullptr) {
-    release_context(*open, handle);
+  if (MemoryTracker* tracker = tracker_after(status)) {
+    release_context(*tracker, handle);
   }
   return status;
 }
@@ -50,23 +53,23 @@ Status destroy_context(Context handle, Destroy destroy) {
 // Only the last release ends the primary context, so the driver is asked whether this one did.
 template <typename End>
 Status end_primary(Ordinal device, End end) {
-  Books* open = books_for(device);
-  if (open == nullptr) {
+  MemoryTracker* tracker = tracker_for(device);
+  if (tracker == nullptr) {
     return end(device);
   }
-  const Lock lock(open->contexts.primary_mutex(device));
+  const Lock lock(tracker->contexts.primary_mutex(device));
   const Status status = end(device);
   unsigned flags = 0;
   int active = 1;
-  if (const Context handle = open->contexts.primary(device);
+  if (const Context handle = tracker->contexts.primary(device);
       status == k_success && handle != nullptr &&
       driver::cuDevicePrimaryCtxGetState(device, &flags, &active) == k_success && active == 0) {
-    release_context(*open, handle);
+    release_context(*tracker, handle);
   }
   return status;
 }
 
-// The memory that a limit with this value takes, where the call tells.
+// The memory that a limit with this value takes; 0 for limits whose cost is not known.
 Bytes bytes_for_limit(Ordinal device, int limit, size_t value) {
   if (limit == k_limit_stack) {
     return product(value, product(attribute_of(device, k_attribute_multiprocessors),
@@ -79,14 +82,15 @@ Bytes bytes_for_limit(Ordinal device, int limit, size_t value) {
 
 Status cuDevicePrimaryCtxRetain(Context* handle, Ordinal device) {
   const auto retain = [&] { return driver::cuDevicePrimaryCtxRetain(handle, device); };
-  Books* open = books_for(device);
-  if (open == nullptr) {
+  MemoryTracker* tracker = tracker_for(device);
+  if (tracker == nullptr) {
     return retain();
   }
-  const Lock lock(open->contexts.primary_mutex(device));
-  return open->contexts.primary(device) != nullptr
-             ? retain()
-             : count_context(*open, handle, device, true, retain);
+  const Lock lock(tracker->contexts.primary_mutex(device));
+  if (tracker->contexts.primary(device) != nullptr) {
+    return retain();
+  }
+  return count_context(*tracker, handle, device, true, retain);
 }
 
 Status cuDevicePrimaryCtxRelease(Ordinal device) {
@@ -124,17 +128,17 @@ Status cuCtxCreate_v4(Context* handle, Opaque* parameters, unsigned flags, Ordin
 
 Status cuCtxAttach(Context* handle, unsigned flags) {
   const Status status = driver::cuCtxAttach(handle, flags);
-  if (Books* open = status == k_success ? books() : nullptr) {
-    open->contexts.change_users(*handle, 1);
+  if (MemoryTracker* tracker = tracker_after(status)) {
+    tracker->contexts.change_users(*handle, 1);
   }
   return status;
 }
 
 Status cuCtxDetach(Context handle) {
   const Status status = driver::cuCtxDetach(handle);
-  if (Books* open = status == k_success ? books() : nullptr;
-      open != nullptr && open->contexts.change_users(handle, -1)) {
-    release_context(*open, handle);
+  if (MemoryTracker* tracker = tracker_after(status);
+      tracker != nullptr && tracker->contexts.change_users(handle, -1)) {
+    release_context(*tracker, handle);
   }
   return status;
 }
@@ -142,18 +146,18 @@ Status cuCtxDetach(Context handle) {
 // The heap is taken only at a later launch, where a refusal would come too late.
 Status cuCtxSetLimit(int limit, size_t value) {
   const auto set = [&] { return driver::cuCtxSetLimit(limit, value); };
-  Books* open = books();
+  MemoryTracker* tracker = process_tracker();
   size_t old_value = 0;
-  if (open == nullptr || driver::cuCtxGetLimit(&old_value, limit) != k_success) {
+  if (tracker == nullptr || driver::cuCtxGetLimit(&old_value, limit) != k_success) {
     return set();
   }
-  const CurrentContext context = open->current_context();
+  const CurrentContext context = tracker->current_context();
   const auto change = static_cast<int64_t>(bytes_for_limit(context.device, limit, value) -
                                            bytes_for_limit(context.device, limit, old_value));
-  Reservation reservation = open->reserve(context.device, std::max<int64_t>(change, 0));
-  const Status status = reservation.spend(set);
+  Reservation reservation = tracker->reserve(context.device, std::max<int64_t>(change, 0));
+  const Status status = reservation.call(set);
   if (status == k_success) {
-    reservation.settle(open->contexts.resize(context.handle, change));
+    reservation.settle(tracker->contexts.resize(context.handle, change));
   }
   return status;
 }
@@ -168,8 +172,8 @@ Status cuCtxDestroy_v2(Context handle) {
 
 Status cuDeviceTotalMem_v2(size_t* total, Ordinal device) {
   const Status status = driver::cuDeviceTotalMem_v2(total, device);
-  if (Books* open = status == k_success ? books() : nullptr) {
-    if (const Bytes cap = open->meter.cap(device); cap != 0) {
+  if (MemoryTracker* tracker = tracker_after(status)) {
+    if (const Bytes cap = tracker->meter.cap(device); cap != 0) {
       *total = std::min<Bytes>(*total, cap);
     }
   }
@@ -178,16 +182,16 @@ Status cuDeviceTotalMem_v2(size_t* total, Ordinal device) {
 
 Status cuMemGetInfo_v2(size_t* free, size_t* total) {
   const Status status = driver::cuMemGetInfo_v2(free, total);
-  Books* open = status == k_success ? books() : nullptr;
-  if (open == nullptr) {
+  MemoryTracker* tracker = tracker_after(status);
+  if (tracker == nullptr) {
     return status;
   }
-  const Ordinal device = open->current_context().device;
-  if (const Bytes cap = open->meter.cap(device); cap != 0) {
-    open->recount();
-    open->overhead.measure_growth(device, Overhead::Direction::up_or_down);
+  const Ordinal device = tracker->current_context().device;
+  if (const Bytes cap = tracker->meter.cap(device); cap != 0) {
+    tracker->recount();
+    tracker->overhead.measure_growth(device, Overhead::Direction::up_or_down);
     if (free != nullptr) {
-      *free = std::min<Bytes>(*free, open->meter.room(device));
+      *free = std::min<Bytes>(*free, tracker->meter.room(device));
     }
     if (total != nullptr) {
       *total = std::min<Bytes>(*total, cap);

@@ -5,14 +5,14 @@
 namespace gpuseat::shim {
 namespace {
 
-struct Remembered {
+struct CachedContext {
   CurrentContext context;
-  uint64_t era;
+  uint64_t generation;
 };
 
-// An era ends with any context, whose handle the driver may then use again.
-uint64_t g_era = 1;
-__thread Remembered t_remembered __attribute__((tls_model("initial-exec")));
+// Raised whenever a context ends, as the driver may reuse its handle. That empties every cache.
+uint64_t g_generation = 1;
+__thread CachedContext t_cached __attribute__((tls_model("initial-exec")));
 
 }  // namespace
 
@@ -25,7 +25,7 @@ void Contexts::add(Context handle, Ordinal device, bool primary, Bytes bytes) {
 
 Ordinal Contexts::remove(Context handle, Meter& meter) {
   const Lock lock(m_mutex);
-  __atomic_fetch_add(&g_era, 1, __ATOMIC_RELEASE);
+  __atomic_fetch_add(&g_generation, 1, __ATOMIC_RELEASE);
   const Known* known = m_known.find(key_of(handle));
   if (known == nullptr) {
     return k_no_device;
@@ -57,7 +57,9 @@ Context Contexts::primary(Ordinal device) {
   const Lock lock(m_mutex);
   Context found = nullptr;
   m_known.for_each([&](uint64_t key, const Known& known) {
-    found = known.primary && known.device == device ? reinterpret_cast<Context>(key) : found;
+    if (known.primary && known.device == device) {
+      found = reinterpret_cast<Context>(key);
+    }
   });
   return found;
 }
@@ -70,12 +72,12 @@ Ordinal Contexts::device_of(Context handle) {
 
 CurrentContext Contexts::current(Meter& meter, Overhead& overhead) {
   CurrentContext context{nullptr, k_no_device};
-  const uint64_t era = __atomic_load_n(&g_era, __ATOMIC_ACQUIRE);
+  const uint64_t generation = __atomic_load_n(&g_generation, __ATOMIC_ACQUIRE);
   if (driver::cuCtxGetCurrent(&context.handle) != k_success || context.handle == nullptr) {
     return context;
   }
-  if (t_remembered.era == era && t_remembered.context.handle == context.handle) {
-    return t_remembered.context;
+  if (t_cached.generation == generation && t_cached.context.handle == context.handle) {
+    return t_cached.context;
   }
   if (driver::cuCtxGetDevice(&context.device) != k_success || context.device >= k_most_devices) {
     return {nullptr, k_no_device};
@@ -97,7 +99,7 @@ CurrentContext Contexts::current(Meter& meter, Overhead& overhead) {
     meter.add(context.device, static_cast<int64_t>(bytes));
     meter.record_peak(context.device);
   }
-  t_remembered = {context, era};
+  t_cached = {context, generation};
   return context;
 }
 

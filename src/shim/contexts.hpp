@@ -5,6 +5,7 @@
 
 namespace gpuseat::shim {
 
+// The calling thread's context.
 struct CurrentContext {
   Context handle;
   Ordinal device;  // k_no_device if the thread has no context
@@ -13,7 +14,7 @@ struct CurrentContext {
 // The process's contexts, and what each counts for.
 class Contexts {
 public:
-  // Held while a device's primary context is started or ended. Only a thread that wants the same
+  // Locked while a device's primary context is started or ended. Only a thread that wants the same
   // ever waits for it, and the driver would make that one wait too.
   Mutex& primary_mutex(Ordinal device) { return m_primary_mutexes[device]; }
 
@@ -22,7 +23,8 @@ public:
   // Stops counting it, and returns the device that it was on; k_no_device if it was not counted.
   Ordinal remove(Context handle, Meter& meter);
 
-  // For a raised or lowered limit. Returns the change that counts: it never goes below its start.
+  // For a raised or lowered limit. Returns the change to count, which never takes the context below
+  // the size that it started with.
   int64_t resize(Context handle, int64_t change);
 
   // The deprecated use count, by which PyCUDA ends its contexts. True if no user is left.
@@ -40,7 +42,7 @@ private:
     bool primary;
     int users;
     Bytes bytes;
-    Bytes limit_bytes;  // on top of those
+    Bytes limit_bytes;  // what raised limits add to `bytes`
   };
 
   Mutex m_mutex;

@@ -53,23 +53,27 @@ constexpr unsigned k_array_cubemap = 0x04;
 constexpr unsigned k_array_sparse = 0x40;
 constexpr unsigned k_array_deferred_mapping = 0x80;
 
+// CUmemLocation.
 struct Location {
   int type;
   int id;
 };
 
+// CUmemAllocationProp.
 struct PhysicalProperties {
   int type, handle_types;
   Location location;
   uint64_t unused[2];
 };
 
+// CUmemPoolProps.
 struct PoolProperties {
   int type, handle_types;
   Location location;
   uint64_t unused[9];
 };
 
+// CUDA_MEM_ALLOC_NODE_PARAMS.
 struct AllocationNode {
   PoolProperties pool;
   const void* access;
@@ -78,6 +82,7 @@ struct AllocationNode {
   Address address;
 };
 
+// CUgraphNodeParams.
 struct NodeParameters {
   int type;
   int unused_before[3];
@@ -85,12 +90,14 @@ struct NodeParameters {
   uint64_t unused_after[15];
 };
 
+// CUDA_ARRAY_DESCRIPTOR.
 struct ArrayShape {
   size_t width, height;
   int format;
   unsigned channels;
 };
 
+// CUDA_ARRAY3D_DESCRIPTOR.
 struct ArrayShape3d {
   size_t width, height, depth;
   int format;

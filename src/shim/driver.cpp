@@ -19,8 +19,10 @@ void* DriverSymbol::resolve(const char* name, bool bypass_wrappers) {
   }
   void* wrapper = find_next(name);
   void* drivers = library != nullptr ? real_dlsym()(library, name) : nullptr;
-  dlerror();  // a missing symbol is no error of the program's
-  wrapper = wrapper != nullptr ? wrapper : drivers;
+  dlerror();  // clears the error, so that the program does not see it
+  if (wrapper == nullptr) {
+    wrapper = drivers;
+  }
   __atomic_store_n(&own, drivers, __ATOMIC_RELEASE);
   __atomic_store_n(&next, wrapper, __ATOMIC_RELEASE);
   return bypass_wrappers ? drivers : wrapper;

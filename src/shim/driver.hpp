@@ -12,6 +12,7 @@ using namespace cuda;
 // which must then count nothing twice, and go straight to the driver.
 extern __thread bool t_inside_driver __attribute__((tls_model("initial-exec")));
 
+// The addresses of one of the driver's functions, looked up at its first call.
 struct DriverSymbol {
   void* next;  // the next definition after the shim's
   void* own;   // the driver's

@@ -1,4 +1,4 @@
-// Between an exec and the shim's start in the new program, only a descriptor can hold the seat.
+// Between an exec and the shim's start in the new program, only a descriptor keeps the seat locked.
 // Launchers close all descriptors first, so a worker whose parent ends at that moment would lose
 // its seat. These wrappers put the descriptor back, and the variables that lead to the seat.
 #include "shim/exec_hooks.hpp"
@@ -16,7 +16,7 @@
 #include "shim/export.hpp"
 #include "shim/handoff.hpp"
 #include "shim/loader.hpp"
-#include "shim/seat_hold.hpp"
+#include "shim/seat_locks.hpp"
 
 namespace gpuseat::shim {
 namespace {
@@ -27,7 +27,7 @@ using Spawn = int(pid_t*, const char*, const posix_spawn_file_actions_t*, const 
                   Arguments, Arguments);
 
 template <typename Signature>
-Signature* next(Signature*& cache, const char* name) {
+Signature* next_function(Signature*& cache, const char* name) {
   Signature* function = __atomic_load_n(&cache, __ATOMIC_RELAXED);
   if (function == nullptr) {
     function = reinterpret_cast<Signature*>(find_next(name));
@@ -43,7 +43,7 @@ void report_lost_cap() {
   constexpr char k_notice[] =
       "gpuseat: the memory is reserved, but the cap is not enforced: the job starts a program "
       "where gpuseat's files cannot be opened, as under another root directory or user\n";
-  if (layout::entry_of(*held_seats().headers[0], 0).bytes != 0 &&
+  if (layout::entry_of(*joined_seats()[0], 0).bytes != 0 &&
       mark_seats(layout::Mark::shim_out_of_reach)) {
     std::ignore = write(STDERR_FILENO, k_notice, sizeof k_notice - 1);
   }
@@ -54,7 +54,7 @@ template <typename Start>
 int start_child(Handoff::Call call, bool searches, Arguments environment, Start start) {
   const ChildEnvironment child(environment);
   if (child.leaves_seat()) {
-    keep_seats_back();
+    close_seats_on_exec();
   } else {
     pass_seats_on();
     if (child.is_out_of_reach()) {
@@ -67,11 +67,11 @@ int start_child(Handoff::Call call, bool searches, Arguments environment, Start 
 }
 
 int exec_path(const char* path, Arguments arguments, Arguments environment) {
-  return start_child({path, arguments}, false, environment, next(g_execve, "execve"));
+  return start_child({path, arguments}, false, environment, next_function(g_execve, "execve"));
 }
 
 int exec_searching(const char* file, Arguments arguments, Arguments environment) {
-  return start_child({file, arguments}, true, environment, next(g_execvpe, "execvpe"));
+  return start_child({file, arguments}, true, environment, next_function(g_execvpe, "execvpe"));
 }
 
 int exec_list(Exec* exec, const char* path, const char* first, va_list rest, bool has_environment) {
@@ -93,8 +93,8 @@ int exec_list(Exec* exec, const char* path, const char* first, va_list rest, boo
 }  // namespace
 
 void resolve_exec_functions() {
-  next(g_execve, "execve");
-  next(g_execvpe, "execvpe");
+  next_function(g_execve, "execve");
+  next_function(g_execvpe, "execvpe");
 }
 
 GPUSEAT_EXPORT int execve(const char* path, Arguments arguments, Arguments environment) noexcept {
@@ -132,8 +132,8 @@ GPUSEAT_WRAP_EXEC_LIST(execlp, exec_searching, false)
     static Spawn* spawn;                                                                           \
     return start_child({path, arguments}, searches, environment,                                   \
                        [&](const char* program, Arguments words, Arguments variables) {            \
-                         return next(spawn, #name)(pid, program, actions, attributes, words,       \
-                                                   variables);                                     \
+                         return next_function(spawn, #name)(pid, program, actions, attributes,     \
+                                                            words, variables);                     \
                        });                                                                         \
   }
 GPUSEAT_WRAP_SPAWN(posix_spawn, false)
@@ -144,15 +144,16 @@ GPUSEAT_WRAP_SPAWN(posix_spawnp, true)
 GPUSEAT_EXPORT int posix_spawn_file_actions_addclosefrom_np(posix_spawn_file_actions_t* actions,
                                                             int from) noexcept {
   static int (*close_from)(posix_spawn_file_actions_t*, int);
-  if (next(close_from, "posix_spawn_file_actions_addclosefrom_np") == nullptr) {
+  if (next_function(close_from, "posix_spawn_file_actions_addclosefrom_np") == nullptr) {
     return ENOSYS;
   }
-  const Holds holds = pass_seats_on();
-  const int* const end = holds.descriptors + holds.count;
-  const int last = holds.count > 0 ? *std::max_element(holds.descriptors, end) : -1;
+  const auto seats = pass_seats_on();
+  const int last = *std::max_element(seats.begin(), seats.end());
   for (; from >= 0 && from <= last; ++from) {
-    const bool is_hold = std::find(holds.descriptors, end, from) != end;
-    if (const int error = is_hold ? 0 : posix_spawn_file_actions_addclose(actions, from)) {
+    if (std::find(seats.begin(), seats.end(), from) != seats.end()) {
+      continue;
+    }
+    if (const int error = posix_spawn_file_actions_addclose(actions, from)) {
       return error;
     }
   }

@@ -1,33 +1,38 @@
 // Graphs with allocation nodes. Launching one is not wrapped.
-#include "shim/books.hpp"
+#include "shim/process_tracker.hpp"
 
 namespace gpuseat::shim {
 namespace {
 
 template <typename Add>
 Status count_node(Graph graph, const AllocationNode* node, Add add) {
-  Books* open = node != nullptr ? books() : nullptr;
-  if (open == nullptr) {
+  MemoryTracker* tracker = process_tracker();
+  if (tracker == nullptr || node == nullptr) {
     return add();
   }
-  return open->add_to_graph(graph, device_at(node->pool.location), node->bytes, &node->address,
-                            add);
+  return tracker->add_to_graph(graph, device_at(node->pool.location), node->bytes, &node->address,
+                               add);
 }
 
 const AllocationNode* allocation_in(const NodeParameters* parameters) {
-  return parameters != nullptr && parameters->type == k_allocation_node ? &parameters->allocation
-                                                                        : nullptr;
+  if (parameters == nullptr || parameters->type != k_allocation_node) {
+    return nullptr;
+  }
+  return &parameters->allocation;
 }
 
 Graphs* counted_graphs() {
-  Books* open = books();
-  return open != nullptr && open->graphs.in_use() ? &open->graphs : nullptr;
+  MemoryTracker* tracker = process_tracker();
+  return tracker != nullptr && tracker->graphs.in_use() ? &tracker->graphs : nullptr;
 }
 
 template <typename Instantiate, typename... Rest>
 Status instantiate(Instantiate call, GraphExec* instance, Graph graph, Rest... rest) {
   const Status status = call(instance, graph, rest...);
-  if (Graphs* graphs = status == k_success ? counted_graphs() : nullptr) {
+  if (status != k_success) {
+    return status;
+  }
+  if (Graphs* graphs = counted_graphs()) {
     graphs->record_instance(*instance, graph);
   }
   return status;
@@ -35,7 +40,7 @@ Status instantiate(Instantiate call, GraphExec* instance, Graph graph, Rest... r
 
 void forget(const Opaque* handle) {
   if (Graphs* graphs = counted_graphs()) {
-    graphs->forget(handle, books()->meter);
+    graphs->forget(handle, process_tracker()->meter);
   }
 }
 

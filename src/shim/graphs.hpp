@@ -8,9 +8,9 @@ namespace gpuseat::shim {
 // The graph that the stream is being captured into, if any.
 Graph capturing(Stream stream);
 
-// Memory of graphs. The driver takes it at a launch, where a refusal would come too late for a
+// Counts graphs' memory. The driver takes it at a launch, where a refusal would come too late for a
 // program to recover, so a graph counts from when its nodes are added: for the most that they
-// hold at once, until the graph and its instance are both destroyed.
+// use at once, until the graph and its instance are both destroyed.
 class Graphs {
 public:
   bool in_use() const { return __atomic_load_n(&m_in_use, __ATOMIC_RELAXED); }

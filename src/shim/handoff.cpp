@@ -11,7 +11,7 @@
 #include "abi/watched_programs.hpp"
 #include "shim/container.hpp"
 #include "shim/loaded_objects.hpp"
-#include "shim/seat_hold.hpp"
+#include "shim/seat_locks.hpp"
 
 #pragma weak gnu_get_libc_version
 
@@ -49,10 +49,17 @@ bool search_path(const char* name, char* path) {
   }
 }
 
+bool locate_program(const char* name, bool searches, char* path) {
+  if (searches && std::strchr(name, '/') == nullptr) {
+    return search_path(name, path);
+  }
+  return has_program("", 0, name, path);
+}
+
 }  // namespace
 
 Handoff::Handoff(Call wanted, bool searches) : m_wanted(wanted), m_searches(searches) {
-  if (wanted.path == nullptr || wanted.arguments == nullptr || held_seats().count == 0 ||
+  if (wanted.path == nullptr || wanted.arguments == nullptr || joined_seats().empty() ||
       !handoff::is_watched(wanted.path) || !checker_can_start()) {
     return;
   }
@@ -71,10 +78,7 @@ Handoff::Call Handoff::build(void* space) const {
   char* const program = checker + PATH_MAX;
   const char* shim = shim_path();
   const char* slash = std::strrchr(shim, '/');
-  const bool is_found = m_searches && std::strchr(m_wanted.path, '/') == nullptr
-                            ? search_path(m_wanted.path, program)
-                            : has_program("", 0, m_wanted.path, program);
-  if (!is_found || slash == nullptr ||
+  if (!locate_program(m_wanted.path, m_searches, program) || slash == nullptr ||
       !has_program(shim, slash - shim, handoff::k_checker, checker)) {
     return m_wanted;
   }

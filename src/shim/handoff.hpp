@@ -4,8 +4,8 @@
 
 namespace gpuseat::shim {
 
-// A program that could take the job out of its seat, such as tmux or podman, is started through
-// gpuseat-handoff, which warns and then becomes that program.
+// Rewrites the call of a program that could take the job out of its seat, such as tmux or podman,
+// so that it starts through gpuseat-handoff, which warns and then executes that program.
 //
 // It takes no memory but the caller's stack, so it is safe after vfork.
 class Handoff {

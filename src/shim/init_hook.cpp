@@ -9,7 +9,7 @@
 
 #include "shim/driver.hpp"
 #include "shim/rank_mask.hpp"
-#include "shim/seat_hold.hpp"
+#include "shim/seat_locks.hpp"
 #include "shim/table.hpp"
 
 namespace gpuseat::shim {
@@ -18,7 +18,7 @@ namespace {
 using layout::k_mask_variable;
 using layout::SeatMask;
 
-void write_mask(const layout::Header& seat, const SeatMask& mask) {
+void set_mask_variable(const layout::Header& seat, const SeatMask& mask) {
   char text[k_longest_mask];
   format_mask(seat, mask, text);
   // Other threads may be reading the environment, so it is left alone where it can be.
@@ -28,7 +28,7 @@ void write_mask(const layout::Header& seat, const SeatMask& mask) {
   }
 }
 
-void complain(const layout::Header& seat, const char* mask) {
+void report_mask_outside_seat(const layout::Header& seat, const char* mask) {
   char shown[81] = "";
   for (size_t i = 0; mask[i] != '\0' && i + 1 < sizeof shown; ++i) {
     shown[i] = mask[i] >= ' ' && mask[i] <= '~' ? mask[i] : '?';
@@ -40,7 +40,7 @@ void complain(const layout::Header& seat, const char* mask) {
       shown, seat.entry_count, seat.entry_count == 1 ? "" : "s");
 }
 
-// Puts `replacement` in the place of the variable's assignment, and returns that. Unlike setenv,
+// Puts `replacement` in the place of the mask's assignment, and returns the old one. Unlike setenv,
 // it moves nothing that another thread may be reading.
 char* swap_assignment(char* replacement) {
   for (char** variable = environ; variable != nullptr && *variable != nullptr; ++variable) {
@@ -69,7 +69,7 @@ Status start_by_uuid(const layout::Header& seat, const SeatMask& mask, unsigned 
 }
 
 // The first of the mask's cards that CUDA does not show in its place; null if it shows them all.
-// Older drivers give a MIG instance its card's UUID, so instances are taken on trust.
+// Older drivers give a MIG instance its card's UUID, so instances are not checked.
 const layout::Entry* find_missing_card(const layout::Header& seat, const SeatMask& mask) {
   for (int i = 0; i < mask.count; ++i) {
     const layout::Entry& entry = layout::entry_of(seat, mask.positions[i]);
@@ -87,18 +87,18 @@ bool names_a_card_twice(const SeatMask& mask) {
 }
 
 Status start_in_seat(const layout::Header& seat, unsigned flags) {
-  static bool s_has_complained;
+  static bool s_has_reported;
   const SeatMask mask = current_mask(seat);
   if (mask.goes_outside) {
-    if (!std::exchange(s_has_complained, true)) {
-      complain(seat, std::getenv(k_mask_variable));
+    if (!std::exchange(s_has_reported, true)) {
+      report_mask_outside_seat(seat, std::getenv(k_mask_variable));
     }
     return k_invalid_device;
   }
   if (mask.count == 0) {
     return driver::cuInit(flags);
   }
-  write_mask(seat, mask);
+  set_mask_variable(seat, mask);
   const Status status = start_by_uuid(seat, mask, flags);
   if ((status != k_success && status != k_no_gpu) || names_a_card_twice(mask)) {
     return status;
@@ -107,7 +107,7 @@ Status start_in_seat(const layout::Header& seat, unsigned flags) {
   if (missing == nullptr) {
     return status;
   }
-  if (!std::exchange(s_has_complained, true)) {
+  if (!std::exchange(s_has_reported, true)) {
     dprintf(STDERR_FILENO,
             "gpuseat: CUDA will not start, as it does not find GPU %u of this job's seat; run "
             "'gpuseat doctor'\n",
@@ -120,14 +120,14 @@ Status start_in_seat(const layout::Header& seat, unsigned flags) {
 
 Status cuInit(unsigned flags) {
   static bool s_started;
-  const HeldSeats seats = held_seats();
-  if (seats.count == 0 || t_inside_driver || __atomic_load_n(&s_started, __ATOMIC_ACQUIRE)) {
+  const Seats seats = joined_seats();
+  if (seats.empty() || t_inside_driver || __atomic_load_n(&s_started, __ATOMIC_ACQUIRE)) {
     return driver::cuInit(flags);
   }
   // The driver makes other threads wait for the first one's start too.
   static Mutex s_starting;
   const Lock lock(s_starting);
-  const Status status = start_in_seat(*seats.headers[0], flags);
+  const Status status = start_in_seat(*seats[0], flags);
   if (status == k_success) {
     __atomic_store_n(&s_started, true, __ATOMIC_RELEASE);
   }

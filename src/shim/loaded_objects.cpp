@@ -31,7 +31,7 @@ bool is_shim(const dl_phdr_info& object) {
 }
 
 template <typename Item>
-const Item* table(const dl_phdr_info& object, ElfW(Sxword) tag) {
+const Item* dynamic_table(const dl_phdr_info& object, ElfW(Sxword) tag) {
   for (const auto* entry = dynamic_section(object); entry != nullptr && entry->d_tag != DT_NULL;
        ++entry) {
     if (entry->d_tag == tag) {
@@ -62,13 +62,13 @@ void* find_function(const dl_phdr_info& object, const char* name) {
     uint32_t filter_shift;
   };
   constexpr ElfW(Half) k_old_version = 0x8000;
-  const auto* hashes = table<HashTable>(object, DT_GNU_HASH);
+  const auto* hashes = dynamic_table<HashTable>(object, DT_GNU_HASH);
   if (hashes == nullptr || hashes->bucket_count == 0) {
     return nullptr;
   }
-  const auto* symbols = table<ElfW(Sym)>(object, DT_SYMTAB);
-  const auto* names = table<char>(object, DT_STRTAB);
-  const auto* versions = table<ElfW(Half)>(object, DT_VERSYM);
+  const auto* symbols = dynamic_table<ElfW(Sym)>(object, DT_SYMTAB);
+  const auto* names = dynamic_table<char>(object, DT_STRTAB);
+  const auto* versions = dynamic_table<ElfW(Half)>(object, DT_VERSYM);
   const auto* filter = reinterpret_cast<const ElfW(Addr)*>(hashes + 1);
   const auto* buckets = reinterpret_cast<const uint32_t*>(filter + hashes->filter_words);
   const uint32_t* chains = buckets + hashes->bucket_count;

@@ -7,11 +7,12 @@
 
 #include "shim/driver.hpp"
 #include "shim/loader.hpp"
-#include "shim/seat_hold.hpp"
+#include "shim/seat_locks.hpp"
 
 namespace gpuseat::shim {
 namespace {
 
+// One row of GPUSEAT_CUDA_WRAPPED.
 struct Wrapped {
   const char* symbol;
   const char* name;
@@ -20,7 +21,7 @@ struct Wrapped {
   DriverSymbol* real;
 
   bool is_per_thread() const { return std::string_view(symbol).ends_with("_ptsz"); }
-  bool is_behind(const void* function) const {
+  bool wraps(const void* function) const {
     return function == real->get(symbol, true) || function == real->get(symbol, false);
   }
 };
@@ -36,7 +37,7 @@ void for_each_wrapped(Visit visit) {
 void* dlsym_in_library(void* handle, const char* name) {
   void* found = real_dlsym()(handle, name);
   for_each_wrapped([&](const Wrapped& row) __attribute__((noinline)) {
-    if (found != nullptr && std::strcmp(row.symbol, name) == 0 && row.is_behind(found)) {
+    if (found != nullptr && std::strcmp(row.symbol, name) == 0 && row.wraps(found)) {
       found = row.wrapper;
     }
   });
@@ -44,7 +45,7 @@ void* dlsym_in_library(void* handle, const char* name) {
 }
 
 void substitute(const char* name, void** function, int version, uint64_t flags) {
-  if (function == nullptr || *function == nullptr || held_seats().count == 0) {
+  if (function == nullptr || *function == nullptr || joined_seats().empty()) {
     return;
   }
   const bool per_thread = (flags & k_lookup_per_thread_stream) != 0;
@@ -58,13 +59,13 @@ void substitute(const char* name, void** function, int version, uint64_t flags) 
         row.real->get(row.symbol, true) != nullptr) {
       same_version = row;
     }
-    if (row.is_behind(*function)) {
+    if (row.wraps(*function)) {
       same_address = row;
     }
   });
   // A later release may give a name a new signature, so there only the address can be trusted.
   if (same_version.wrapper != nullptr &&
-      (same_version.is_behind(*function) ||
+      (same_version.wraps(*function) ||
        (same_address.wrapper == nullptr && version <= k_newest_known_version))) {
     *function = same_version.wrapper;
   } else if (same_address.wrapper != nullptr) {
@@ -78,7 +79,10 @@ void substitute(const char* name, void** function, int version, uint64_t flags) 
 extern "C" __attribute__((used)) Dlsym gpuseat_choose_dlsym(void* handle, const char* name) {
   const bool is_cuda =
       name != nullptr && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
-  return is_cuda && handle != RTLD_NEXT && handle != RTLD_DEFAULT ? dlsym_in_library : real_dlsym();
+  if (is_cuda && handle != RTLD_NEXT && handle != RTLD_DEFAULT) {
+    return dlsym_in_library;
+  }
+  return real_dlsym();
 }
 
 // dlsym learns its caller from the return address, so the wrapper has to jump, not call.

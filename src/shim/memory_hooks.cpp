@@ -1,7 +1,7 @@
 // Plain, pitched and managed memory, arrays, and cuMemCreate.
 #include <algorithm>
 
-#include "shim/books.hpp"
+#include "shim/process_tracker.hpp"
 
 namespace gpuseat::shim {
 namespace {
@@ -11,18 +11,19 @@ constexpr Bytes k_row_alignment = 512;
 // Reserve, call, settle. `allocate` may correct `bytes` once the driver has chosen a layout.
 template <typename Allocate>
 Status count_memory(const Address* address, const Bytes& bytes, Allocate allocate) {
-  Books* open = books();
-  if (open == nullptr) {
+  MemoryTracker* tracker = process_tracker();
+  if (tracker == nullptr) {
     return allocate();
   }
-  const CurrentContext context = open->current_context();
-  Reservation reservation = open->reserve(context.device, round_up(bytes, k_page_bytes));
-  const Status status = reservation.spend(allocate);
+  const CurrentContext context = tracker->current_context();
+  Reservation reservation = tracker->reserve(context.device, round_up(bytes, k_page_bytes));
+  const Status status = reservation.call(allocate);
   if (status == k_success && bytes != 0) {
     const Allocation allocation{round_up(bytes, k_page_bytes), context.handle, nullptr,
                                 context.device};
     const bool shares_page = bytes <= Allocations::k_largest_sharing_a_page;
-    reservation.settle(static_cast<int64_t>(open->memory.add(*address, allocation, shares_page)));
+    reservation.settle(
+        static_cast<int64_t>(tracker->memory.add(*address, allocation, shares_page)));
   }
   return status;
 }
@@ -66,26 +67,28 @@ Bytes array_bytes(const ArrayShape3d& shape, unsigned levels) {
 
 template <typename Create>
 Status count_array(const Array* array, const ArrayShape3d* shape, unsigned levels, Create create) {
-  Books* open = books();
-  if (open == nullptr || shape == nullptr) {
+  MemoryTracker* tracker = process_tracker();
+  if (tracker == nullptr || shape == nullptr) {
     return create();
   }
-  const CurrentContext context = open->current_context();
+  const CurrentContext context = tracker->current_context();
   const Allocation allocation{array_bytes(*shape, levels), context.handle, nullptr, context.device};
-  Reservation reservation = open->reserve(context.device, allocation.bytes);
-  const Status status = reservation.spend(create);
+  Reservation reservation = tracker->reserve(context.device, allocation.bytes);
+  const Status status = reservation.call(create);
   if (status == k_success) {
-    reservation.settle(static_cast<int64_t>(open->arrays.add(key_of(*array), allocation, false)));
+    reservation.settle(
+        static_cast<int64_t>(tracker->arrays.add(key_of(*array), allocation, false)));
   }
   return status;
 }
 
 template <typename Destroy>
 Status destroy_array(Array array, Destroy destroy) {
-  Books* open = books();
-  return open != nullptr
-             ? open->release(open->arrays, key_of(array), [&] { return destroy(array); })
-             : destroy(array);
+  MemoryTracker* tracker = process_tracker();
+  if (tracker == nullptr) {
+    return destroy(array);
+  }
+  return tracker->release(tracker->arrays, key_of(array), [&] { return destroy(array); });
 }
 
 }  // namespace
@@ -104,15 +107,20 @@ Status cuMemAllocPitch_v2(Address* address, size_t* pitch, size_t width, size_t 
   Bytes bytes = product(round_up(width, k_row_alignment), height);
   return count_memory(address, bytes, [&] {
     const Status status = driver::cuMemAllocPitch_v2(address, pitch, width, height, element);
-    bytes = status == k_success ? product(*pitch, height) : bytes;
+    if (status == k_success) {
+      bytes = product(*pitch, height);
+    }
     return status;
   });
 }
 
 Status cuMemFree_v2(Address address) {
   const auto free = [&] { return driver::cuMemFree_v2(address); };
-  Books* open = books();
-  return open != nullptr ? open->release(open->memory, address, free) : free();
+  MemoryTracker* tracker = process_tracker();
+  if (tracker == nullptr) {
+    return free();
+  }
+  return tracker->release(tracker->memory, address, free);
 }
 
 Status cuArrayCreate_v2(Array* array, const ArrayShape* shape) {
@@ -140,44 +148,52 @@ Status cuMipmappedArrayDestroy(Array array) {
 
 Status cuMemCreate(PhysicalHandle* handle, size_t size, const PhysicalProperties* properties,
                    Flags64 flags) {
-  Books* open = books();
-  if (open == nullptr || properties == nullptr) {
+  MemoryTracker* tracker = process_tracker();
+  if (tracker == nullptr || properties == nullptr) {
     return driver::cuMemCreate(handle, size, properties, flags);
   }
   const Ordinal device = device_at(properties->location);
   const Bytes bytes = round_up(size, k_page_bytes);
-  Reservation reservation = open->reserve(device, bytes);
+  Reservation reservation = tracker->reserve(device, bytes);
   const Status status =
-      reservation.spend([&] { return driver::cuMemCreate(handle, size, properties, flags); });
+      reservation.call([&] { return driver::cuMemCreate(handle, size, properties, flags); });
   if (status == k_success) {
     reservation.settle(static_cast<int64_t>(bytes));
-    open->physical.record(*handle, device, bytes);
+    tracker->physical.record(*handle, device, bytes);
   }
   return status;
 }
 
 Status cuMemRelease(PhysicalHandle handle) {
-  Books* open = books();
-  return open != nullptr ? open->physical.release(handle, open->meter)
-                         : driver::cuMemRelease(handle);
+  MemoryTracker* tracker = process_tracker();
+  if (tracker == nullptr) {
+    return driver::cuMemRelease(handle);
+  }
+  return tracker->physical.release(handle, tracker->meter);
 }
 
 Status cuMemRetainAllocationHandle(PhysicalHandle* handle, void* address) {
-  Books* open = books();
-  return open != nullptr ? open->physical.retain(handle, address)
-                         : driver::cuMemRetainAllocationHandle(handle, address);
+  MemoryTracker* tracker = process_tracker();
+  if (tracker == nullptr) {
+    return driver::cuMemRetainAllocationHandle(handle, address);
+  }
+  return tracker->physical.retain(handle, address);
 }
 
 Status cuMemMap(Address address, size_t size, size_t offset, PhysicalHandle handle, Flags64 flags) {
-  Books* open = books();
-  return open != nullptr ? open->physical.map(address, size, offset, handle, flags, open->meter)
-                         : driver::cuMemMap(address, size, offset, handle, flags);
+  MemoryTracker* tracker = process_tracker();
+  if (tracker == nullptr) {
+    return driver::cuMemMap(address, size, offset, handle, flags);
+  }
+  return tracker->physical.map(address, size, offset, handle, flags, tracker->meter);
 }
 
 Status cuMemUnmap(Address address, size_t size) {
-  Books* open = books();
-  return open != nullptr ? open->physical.unmap(address, size, open->meter)
-                         : driver::cuMemUnmap(address, size);
+  MemoryTracker* tracker = process_tracker();
+  if (tracker == nullptr) {
+    return driver::cuMemUnmap(address, size);
+  }
+  return tracker->physical.unmap(address, size, tracker->meter);
 }
 
 }  // namespace gpuseat::shim

@@ -20,9 +20,9 @@ int find_entry(const layout::Header& header, const RawUuid& uuid) {
 
 }  // namespace
 
-Meter::Meter(const HeldSeats& seats) : m_count(seats.count) {
+Meter::Meter(Seats seats) : m_count(static_cast<int>(seats.size())) {
   for (int i = 0; i < m_count; ++i) {
-    m_accounts[i].open(*seats.headers[i]);
+    m_accounts[i].open(*seats[i]);
   }
 }
 
@@ -73,7 +73,9 @@ bool Meter::try_add(Ordinal device, Bytes bytes) {
   });
   if (refuser != nullptr) {
     for_each_account(device, [&](SeatAccount& account, int entry) {
-      account.add(entry, &account < refuser ? -static_cast<int64_t>(bytes) : 0);
+      if (&account < refuser) {
+        account.add(entry, -static_cast<int64_t>(bytes));
+      }
     });
   }
   return refuser == nullptr;

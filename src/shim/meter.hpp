@@ -4,7 +4,7 @@
 
 #include "shim/driver.hpp"
 #include "shim/seat_account.hpp"
-#include "shim/seat_hold.hpp"
+#include "shim/seat_locks.hpp"
 
 namespace gpuseat::shim {
 
@@ -40,7 +40,7 @@ constexpr Ordinal device_at(const Location& location) {
 // What is on no device of the seat's is not counted.
 class Meter {
 public:
-  explicit Meter(const HeldSeats& seats);
+  explicit Meter(Seats seats);
 
   SeatAccount& innermost_seat() { return m_accounts[0]; }
 
@@ -52,6 +52,7 @@ public:
     return m_accounts[0].own_use(__atomic_load_n(&m_devices[device].entries[0], __ATOMIC_RELAXED));
   }
 
+  // Adds the bytes to every seat, or to none if a cap refuses them.
   bool try_add(Ordinal device, Bytes bytes);
   void add(Ordinal device, int64_t change);  // whatever the cap says
   void record_peak(Ordinal device);
@@ -87,10 +88,11 @@ private:
   Device m_devices[k_most_devices]{};
 };
 
-// Bytes that are counted while the driver is asked for them, and given back unless it settles.
+// Bytes that are counted while the driver is asked for them. They are given back unless settle()
+// is called.
 class Reservation {
 public:
-  // A null meter is a refusal.
+  // The meter is null if a cap refused the bytes.
   Reservation(Meter* meter, Ordinal device, Bytes bytes)
       : m_meter(meter), m_device(device), m_bytes(static_cast<int64_t>(bytes)) {}
   Reservation(const Reservation&) = delete;
@@ -101,9 +103,9 @@ public:
     }
   }
 
-  // Runs `allocate`, the driver's call, unless this is a refusal.
+  // Runs `allocate`, the driver's call, unless a cap refused the bytes.
   template <typename Allocate>
-  Status spend(Allocate allocate) {
+  Status call(Allocate allocate) {
     if (m_meter == nullptr) {
       return k_out_of_memory;
     }
@@ -116,7 +118,7 @@ public:
 
   Bytes bytes() const { return m_bytes; }
 
-  // Replaces it by what the allocation really changed.
+  // Replaces the reserved bytes by what the allocation really changed.
   void settle(int64_t change) {
     m_meter->add(m_device, change - m_bytes);
     m_bytes = 0;

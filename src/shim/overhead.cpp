@@ -33,7 +33,8 @@ Overhead::Reading Overhead::read(Ordinal device) {
       (m_meter.innermost_seat().header().flags & layout::k_measures_contexts) == 0) {
     return {};
   }
-  // Other threads go on allocating and freeing. Their memory is counted first and given up last.
+  // Other threads go on allocating and freeing. The shim counts their memory before the driver does
+  // and until after, so the larger of its two figures covers it.
   const Bytes before = m_meter.own_use(device);
   const std::optional<Bytes> by_driver = m_process_memory.read(device, uuid);
   return {by_driver, std::max(before, m_meter.own_use(device))};
@@ -41,7 +42,7 @@ Overhead::Reading Overhead::read(Ordinal device) {
 
 Bytes Overhead::measure_context(Ordinal device, const Reading& before, Bytes reserved) {
   const Reading after = before.by_driver ? read(device) : Reading{};
-  // A figure that did not rise belongs to no process, or to another with this pid on the host.
+  // If the figure did not rise, it is not this process's: in a container, NVML has the host's pids.
   if (!before.by_driver || !after.by_driver || *after.by_driver <= *before.by_driver) {
     return reserved != 0 ? reserved : expected_context(device);
   }

@@ -4,8 +4,8 @@
 
 namespace gpuseat::shim {
 
-// The memory that the driver takes for itself in this process: each context, and what it grows by
-// as kernels load. It is the difference between the driver's count and the shim's.
+// Measures the memory that the driver takes for itself in this process: each context, and what it
+// grows by as kernels load. It is the difference between the driver's count and the shim's.
 //
 // A reading can take a millisecond, so they are sparse: when a context starts or ends, about once
 // a second while the job works, and at each eighth of the way that is left to the cap.

@@ -97,7 +97,11 @@ PhysicalMemory::Mapping* PhysicalMemory::take_mappings(Address address, size_t s
   Mapping* taken = nullptr;
   const auto take = [&](Mapping* mapping) { mapping->next_taken = std::exchange(taken, mapping); };
   Address next = address;
-  while (Mapping** mapping = next - address < size ? m_mappings.find(next) : nullptr) {
+  while (next - address < size) {
+    Mapping** mapping = m_mappings.find(next);
+    if (mapping == nullptr) {
+      break;
+    }
     take(*mapping);
     m_mappings.erase(next);
     next += taken->size;

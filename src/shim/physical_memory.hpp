@@ -5,7 +5,7 @@
 
 namespace gpuseat::shim {
 
-// Memory from cuMemCreate, which the driver frees once it is both released and unmapped.
+// Counts memory from cuMemCreate, which the driver frees once it is both released and unmapped.
 // The driver's calls can wait for a card, so no lock is held across them. A handle or a mapping
 // leaves its table before the call that ends it, after which another thread may be given the same
 // number, and comes back if that call fails.

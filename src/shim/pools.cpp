@@ -14,7 +14,7 @@ Bytes PoolCount::start_allocation(Bytes bytes) {
   const Bytes taken = bytes < k_page_bytes ? std::bit_ceil(bytes) : round_up(bytes, k_page_bytes);
   __atomic_add_fetch(&m_allocated, taken, __ATOMIC_SEQ_CST);
   if (__atomic_load_n(&m_being_reused, __ATOMIC_SEQ_CST)) {
-    const Lock until_that_is_done(m_mutex);
+    const Lock wait_for_reuse(m_mutex);
   }
   return taken;
 }
@@ -30,7 +30,7 @@ void PoolCount::retire_if_finished(Meter& meter) {
   const Lock lock(m_mutex);
   if (m_destroyed && allocated() == 0) {
     meter.add(m_device, -static_cast<int64_t>(std::exchange(m_counted, 0)));
-    m_most_held = 0;
+    m_most_granted = 0;
     __atomic_store_n(&m_destroyed, false, __ATOMIC_SEQ_CST);
     m_vacant = true;
   }
@@ -43,17 +43,18 @@ int64_t PoolCount::measure() {
     return 0;
   }
   if (reserved < m_counted) {
-    m_most_held -= std::min(m_most_held, m_counted - reserved);
+    m_most_granted -= std::min(m_most_granted, m_counted - reserved);
   }
   return static_cast<int64_t>(reserved - std::exchange(m_counted, reserved));
 }
 
 void PoolCount::note_grant(Bytes taken) {
-  m_most_held = std::max(m_most_held, __atomic_add_fetch(&m_held, taken, __ATOMIC_SEQ_CST));
+  m_most_granted =
+      std::max(m_most_granted, __atomic_add_fetch(&m_granted, taken, __ATOMIC_SEQ_CST));
 }
 
-// The growth may be another thread's. It must be counted before that thread can measure none, and
-// give up its reservation.
+// Settles under the lock. The growth may come from another thread's allocation, and must be counted
+// before that thread measures no growth and gives back its reservation.
 void PoolCount::record_grant(Bytes taken, Reservation& reservation) {
   const Lock lock(m_mutex);
   reservation.settle(measure());
@@ -83,11 +84,14 @@ PoolCount::Reuse::~Reuse() {
 
 Bytes PoolCount::Reuse::shortfall() const {
   const Bytes allocated = m_pool.allocated();
-  return allocated - std::min(allocated, m_pool.m_most_held);
+  return allocated - std::min(allocated, m_pool.m_most_granted);
 }
 
 PoolCount* Pools::find_known(Pool handle) const {
-  PoolCount* pool = handle != nullptr ? first() : nullptr;
+  if (handle == nullptr) {
+    return nullptr;
+  }
+  PoolCount* pool = first();
   while (pool != nullptr && pool->handle() != handle) {
     pool = pool->m_next;
   }
@@ -155,7 +159,9 @@ Status Pools::destroy(Pool handle, Meter& meter) {
   const Status status = driver::cuMemPoolDestroy(handle);
   {
     const Lock lock(pool->m_mutex);
-    __atomic_store_n(&pool->m_handle, status == k_success ? nullptr : handle, __ATOMIC_RELEASE);
+    if (status != k_success) {
+      __atomic_store_n(&pool->m_handle, handle, __ATOMIC_RELEASE);
+    }
     __atomic_store_n(&pool->m_destroyed, status == k_success, __ATOMIC_SEQ_CST);
   }
   pool->retire_if_finished(meter);

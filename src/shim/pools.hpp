@@ -5,7 +5,8 @@
 
 namespace gpuseat::shim {
 
-// One stream-ordered pool. It keeps what is freed, so it counts for what it has reserved.
+// The count of one stream-ordered pool. A pool keeps what is freed, so it counts for all that it
+// has reserved.
 // Its lock is held across queries and stream-ordered allocations, which wait for no card.
 class PoolCount {
 public:
@@ -20,9 +21,9 @@ public:
   void record_grant(Bytes taken, Reservation& reservation);
 
   // Comes before the driver's free, and is taken back with a negative size if that fails.
-  void record_free(int64_t taken) { __atomic_sub_fetch(&m_held, taken, __ATOMIC_SEQ_CST); }
+  void record_free(int64_t taken) { __atomic_sub_fetch(&m_granted, taken, __ATOMIC_SEQ_CST); }
 
-  // Lets one allocation count on the room that the pool already has. While this lives, no other
+  // Lets one allocation rely on memory that the pool already has. While this lives, no other
   // starts, and the pool's count is not lowered.
   class Reuse {
   public:
@@ -31,7 +32,7 @@ public:
     Reuse(const Reuse&) = delete;
     Reuse& operator=(const Reuse&) = delete;
 
-    // By how much the allocations exceed the most that the pool has held at its present size.
+    // By how much the allocations exceed the most that the pool has granted at its present size.
     Bytes shortfall() const;
     int64_t measure_growth() const { return m_pool.measure(); }
     void record_grant(Bytes taken) const { m_pool.note_grant(taken); }
@@ -58,9 +59,9 @@ private:
   Pool m_handle = nullptr;
   Ordinal m_device = k_no_device;
   Bytes m_counted = 0;
-  Bytes m_allocated = 0;  // with those that the driver is granting or freeing just now
-  Bytes m_held = 0;       // without them
-  Bytes m_most_held = 0;  // at its present size
+  Bytes m_allocated = 0;     // with those that the driver is granting or freeing just now
+  Bytes m_granted = 0;       // without them
+  Bytes m_most_granted = 0;  // at its present size
   bool m_being_reused = false;
   int m_trimmers = 0;
   bool m_destroyed = false;

@@ -52,8 +52,8 @@ int pthread_once(pthread_once_t* state, void (*function)()) {
   return 0;
 }
 
-// So is this. It is called only once the driver is loaded, which brings libpthread, though perhaps
-// not into the global scope.
+// This is in libpthread there too. It is called only once the driver is loaded, which brings
+// libpthread, though perhaps not into the global scope.
 int pthread_mutex_trylock(pthread_mutex_t* mutex) noexcept {
   static void* s_real;
   void* real = __atomic_load_n(&s_real, __ATOMIC_RELAXED);

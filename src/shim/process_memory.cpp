@@ -21,7 +21,7 @@ nvml::Status call_nvml(const char* symbol, Args... args) {
   }
   void* function = library != nullptr ? real_dlsym()(library, symbol) : nullptr;
   if (function == nullptr) {
-    dlerror();  // no error of the program's
+    dlerror();  // clears the error, so that the program does not see it
     return nvml::k_function_not_found;
   }
   return reinterpret_cast<nvml::Status (*)(Args...)>(function)(args...);
@@ -57,16 +57,17 @@ std::optional<Bytes> ProcessMemory::read(Ordinal device, const char* uuid) {
       [&](unsigned* count, nvml::ProcessV2* entries) {
         const nvml::Status newest =
             call_nvml("nvmlDeviceGetComputeRunningProcesses_v3", handle, count, entries);
-        return newest != nvml::k_function_not_found
-                   ? newest
-                   : call_nvml("nvmlDeviceGetComputeRunningProcesses_v2", handle, count, entries);
+        if (newest != nvml::k_function_not_found) {
+          return newest;
+        }
+        return call_nvml("nvmlDeviceGetComputeRunningProcesses_v2", handle, count, entries);
       },
       [&](const nvml::ProcessV1& process) {
         if (process.pid == own_pid) {
           used = process.used_memory;
         }
       });
-  if (status != nvml::k_success || used >= k_absurd_bytes) {  // as "not available" is
+  if (status != nvml::k_success || used >= k_absurd_bytes) {  // NVML's "not available" is huge
     return std::nullopt;
   }
   return used;

@@ -8,7 +8,7 @@
 
 #include "abi/launchers.hpp"
 #include "shim/container.hpp"
-#include "shim/seat_hold.hpp"
+#include "shim/seat_locks.hpp"
 
 namespace gpuseat::shim {
 namespace {
@@ -67,9 +67,12 @@ void write_mask(const layout::Header& seat, const SeatMask& mask, bool in_pci_or
   for (int i = 0; i < mask.count; ++i) {
     const layout::Entry& entry = layout::entry_of(seat, mask.positions[i]);
     const char* comma = i > 0 ? "," : "";
-    text += by_index ? std::snprintf(text, sizeof entry.uuid + 1, "%s%d", comma,
-                                     index_here(seat, mask.positions[i]))
-                     : std::snprintf(text, sizeof entry.uuid + 1, "%s%.63s", comma, entry.uuid);
+    if (by_index) {
+      text += std::snprintf(text, sizeof entry.uuid + 1, "%s%d", comma,
+                            index_here(seat, mask.positions[i]));
+    } else {
+      text += std::snprintf(text, sizeof entry.uuid + 1, "%s%.63s", comma, entry.uuid);
+    }
   }
 }
 
@@ -114,20 +117,20 @@ void format_whole_seat(const layout::Header& seat, bool in_pci_order, char* text
   write_mask(seat, mask, in_pci_order, text);
 }
 
-void settle_rank_mask() {
-  const HeldSeats seats = held_seats();
-  if (seats.count == 0) {
+void correct_rank_mask() {
+  const Seats seats = joined_seats();
+  if (seats.empty()) {
     return;
   }
   if (own_position() >= 0) {
-    if (const SeatMask own = current_mask(*seats.headers[0]); own.count > 0) {
-      replace_mask(*seats.headers[0], own);
+    if (const SeatMask own = current_mask(*seats[0]); own.count > 0) {
+      replace_mask(*seats[0], own);
     }
   } else if (is_slurm_task() && in_slurm_step()) {
     // srun drops the mask, or sets it to the whole allocation's cards.
     const char* text = std::getenv(layout::k_mask_variable);
-    if (text == nullptr || read_mask(*seats.headers[0], text).goes_outside) {
-      replace_mask(*seats.headers[0], read_mask(*seats.headers[0], nullptr));
+    if (text == nullptr || read_mask(*seats[0], text).goes_outside) {
+      replace_mask(*seats[0], read_mask(*seats[0], nullptr));
     }
   }
 }

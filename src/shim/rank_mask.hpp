@@ -18,6 +18,6 @@ void format_mask(const layout::Header& seat, const layout::SeatMask& mask, char*
 void format_whole_seat(const layout::Header& seat, bool in_pci_order, char* text);
 
 // Corrects the variable as a rank starts, since frameworks count devices by it before CUDA starts.
-void settle_rank_mask();
+void correct_rank_mask();
 
 }  // namespace gpuseat::shim

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <ctime>
 
-#include "shim/seat_hold.hpp"
+#include "shim/seat_locks.hpp"
 
 namespace gpuseat::shim {
 namespace {
@@ -68,9 +68,10 @@ bool SeatAccount::take_slot() {
     ++m_slot;
   }
   const size_t size = layout::file_size(*m_header);
-  void* mapping = m_slot < m_header->slot_count
-                      ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
-                      : MAP_FAILED;
+  void* mapping = MAP_FAILED;
+  if (m_slot < m_header->slot_count) {
+    mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  }
   close(file);
   if (mapping == MAP_FAILED) {
     return false;
@@ -84,9 +85,11 @@ bool SeatAccount::take_slot() {
 }
 
 Bytes SeatAccount::sum(int entry) const {
-  const size_t slots = m_shared ? std::min<size_t>(load(word(layout::UsageWords::k_slots_used)),
-                                                   m_header->slot_count)
-                                : 1;
+  if (!m_shared) {
+    return own_use(entry);
+  }
+  const size_t slots =
+      std::min<size_t>(load(word(layout::UsageWords::k_slots_used)), m_header->slot_count);
   Bytes total = 0;
   for (size_t slot = 0; slot < slots; ++slot) {
     total += load(word(m_places.use(slot, entry)));
@@ -100,7 +103,7 @@ void SeatAccount::reclaim_dead_slots(int entry) {
   }
   const int file = open_seat(m_header->id);
   for (size_t slot = 0; file >= 0 && slot < m_header->slot_count; ++slot) {
-    // Holding its lock keeps a new process from taking the slot while it is cleared.
+    // Locking it keeps a new process from taking the slot while it is cleared.
     if (uint64_t* use = word(m_places.use(slot, entry));
         slot != m_slot && load(use) != 0 && lock_slot(file, slot)) {
       __atomic_store_n(use, 0, k_order);
@@ -114,10 +117,10 @@ void SeatAccount::reclaim_dead_slots(int entry) {
 
 bool SeatAccount::try_add(int entry, Bytes bytes) {
   const Bytes limit = cap(entry);
-  // Rivals for the last bytes may all back out, so each tries again.
+  // Processes that want the last bytes at the same moment may all back out, so each tries again.
   constexpr int k_attempts = 3;
   for (int attempt = 0; attempt < k_attempts; ++attempt) {
-    // A hopeless request is never added, where it would make others fail for a moment.
+    // A request that cannot fit is not added even for a moment, as others could be refused for it.
     if (limit != 0 && sum(entry) + bytes > limit && use(entry) + bytes > limit) {
       return false;
     }

@@ -33,9 +33,10 @@ public:
   void record_peak(int entry);
   void record_activity(int entry);
 
-  // True for the job's first.
+  // True if it is the job's first refusal.
   bool record_refusal();
 
+  // A failed allocation is one by any cap, or by the card.
   void record_failure(Bytes bytes);
   void add_standing_failures(int64_t change);
 

@@ -5,7 +5,7 @@
 #include "shim/exec_hooks.hpp"
 #include "shim/export.hpp"
 #include "shim/rank_mask.hpp"
-#include "shim/seat_hold.hpp"
+#include "shim/seat_locks.hpp"
 
 namespace gpuseat::shim {
 
@@ -14,7 +14,7 @@ __attribute__((constructor)) static void start() {
   resolve_exec_functions();
   join_seats();
   remember_origin();
-  settle_rank_mask();
+  correct_rank_mask();
   add_python_hook();
   errno = saved_errno;
 }

@@ -1,5 +1,5 @@
 // Stream-ordered allocation, and the synchronisations at which pools give memory back.
-#include "shim/books.hpp"
+#include "shim/process_tracker.hpp"
 
 namespace gpuseat::shim {
 namespace {
@@ -9,14 +9,15 @@ Stream per_thread(Stream stream) {
   return stream != nullptr ? stream : reinterpret_cast<Stream>(k_per_thread_stream);
 }
 
-Pool current_pool(Books& open, Stream stream) {
-  const CurrentContext current = open.current_context();
+Pool current_pool(MemoryTracker& tracker, Stream stream) {
+  const CurrentContext current = tracker.current_context();
   Ordinal device = current.device;
   if (Context own = nullptr; key_of(stream) > k_per_thread_stream &&
                              driver::cuStreamGetCtx(stream, &own) == k_success &&
                              own != current.handle) {
-    const Ordinal streams = open.contexts.device_of(own);
-    device = streams != k_no_device ? streams : device;
+    if (const Ordinal of_stream = tracker.contexts.device_of(own); of_stream != k_no_device) {
+      device = of_stream;
+    }
   }
   Pool pool = nullptr;
   driver::cuDeviceGetMemPool(&pool, device);
@@ -30,36 +31,36 @@ void finish_pending_frees(Stream stream) {
 }
 
 template <typename Allocate>
-Status spend_on_pool(Reservation&& reservation, PoolCount& pool, Bytes taken, Allocate allocate) {
-  const Status status = reservation.spend(allocate);
+Status call_on_pool(Reservation&& reservation, PoolCount& pool, Bytes taken, Allocate allocate) {
+  const Status status = reservation.call(allocate);
   if (status == k_success) {
     pool.record_grant(taken, reservation);
   }
   return status;
 }
 
-// Counts on the room that the pool has, as a training step does that has run before. Nothing if
-// that is too little, or if the pool grew past the cap all the same, as it does when the room is
-// still in use on another stream.
+// Near the cap, allocates from what the pool has already reserved, which is enough for a repeated
+// training step. Returns nothing if that is too little, or if the pool grew past the cap anyway,
+// as it does when its spare memory is still in use on another stream.
 template <typename Allocate>
-std::optional<Status> allocate_in_spare_room(Books& open, PoolCount& pool, Bytes taken,
+std::optional<Status> allocate_in_spare_room(MemoryTracker& tracker, PoolCount& pool, Bytes taken,
                                              const Address* address, Stream stream,
                                              Allocate allocate) {
   const PoolCount::Reuse reuse(pool);
   // Two chunks more, since the same bytes may not pack as they did before.
   const Bytes expected = round_up(reuse.shortfall(), k_chunk_bytes) + 2 * k_chunk_bytes;
-  if (!open.try_add(pool.device(), expected)) {
+  if (!tracker.try_add(pool.device(), expected)) {
     return std::nullopt;
   }
-  Reservation reservation(&open.meter, pool.device(), expected);
-  const Status status = reservation.spend(allocate);
+  Reservation reservation(&tracker.meter, pool.device(), expected);
+  const Status status = reservation.call(allocate);
   if (status != k_success) {
     return status;
   }
   const int64_t growth = reuse.measure_growth();
   const int64_t unexpected = growth - static_cast<int64_t>(expected);
   const bool fits =
-      unexpected <= 0 || open.meter.room(pool.device()) >= static_cast<Bytes>(unexpected);
+      unexpected <= 0 || tracker.meter.room(pool.device()) >= static_cast<Bytes>(unexpected);
   reservation.settle(growth);
   if (fits) {
     reuse.record_grant(taken);
@@ -72,81 +73,84 @@ std::optional<Status> allocate_in_spare_room(Books& open, PoolCount& pool, Bytes
 // Whether the pool will grow cannot be known beforehand, so the most that it could is reserved
 // where the cap allows. Waiting for the stream and trimming the pools is the last resort.
 template <typename Allocate>
-Status allocate_from(Books& open, PoolCount& pool, const Address* address, Bytes taken,
+Status allocate_from(MemoryTracker& tracker, PoolCount& pool, const Address* address, Bytes taken,
                      Stream stream, Allocate allocate) {
   const Bytes most = round_up(taken, k_chunk_bytes);
-  open.record_activity(pool.device());
-  if (open.try_add(pool.device(), most)) {
-    return spend_on_pool({&open.meter, pool.device(), most}, pool, taken, allocate);
+  tracker.record_activity(pool.device());
+  if (tracker.try_add(pool.device(), most)) {
+    return call_on_pool({&tracker.meter, pool.device(), most}, pool, taken, allocate);
   }
-  if (const auto status = allocate_in_spare_room(open, pool, taken, address, stream, allocate)) {
+  if (const auto status = allocate_in_spare_room(tracker, pool, taken, address, stream, allocate)) {
     return *status;
   }
   finish_pending_frees(stream);
-  return spend_on_pool(open.reserve(pool.device(), most), pool, taken, allocate);
+  return call_on_pool(tracker.reserve(pool.device(), most), pool, taken, allocate);
 }
 
 // A null `handle` is the current pool of the stream's device.
 template <typename Allocate>
 Status count_pooled(const Address* address, Bytes bytes, Pool handle, Stream stream,
                     Allocate allocate) {
-  Books* open = books();
-  if (open == nullptr || bytes == 0) {
+  MemoryTracker* tracker = process_tracker();
+  if (tracker == nullptr || bytes == 0) {
     return allocate();
   }
-  PoolCount* pool = open->pools.find(handle != nullptr ? handle : current_pool(*open, stream));
+  PoolCount* pool =
+      tracker->pools.find(handle != nullptr ? handle : current_pool(*tracker, stream));
   if (pool == nullptr) {
     return allocate();
   }
   if (const Graph graph = capturing(stream)) {
-    const Status status = open->add_to_graph(graph, pool->device(), bytes, address, allocate);
-    open->graphs.record_capture(graph, stream);
+    const Status status = tracker->add_to_graph(graph, pool->device(), bytes, address, allocate);
+    tracker->graphs.record_capture(graph, stream);
     return status;
   }
   const Bytes taken = pool->start_allocation(bytes);
-  const Status status = allocate_from(*open, *pool, address, taken, stream, allocate);
+  const Status status = allocate_from(*tracker, *pool, address, taken, stream, allocate);
   if (status == k_success) {
-    open->memory.add(*address, {taken, nullptr, pool, pool->device()}, false);
+    tracker->memory.add(*address, {taken, nullptr, pool, pool->device()}, false);
   } else {
-    pool->end_allocation(taken, open->meter);
+    pool->end_allocation(taken, tracker->meter);
   }
   return status;
 }
 
 template <typename Free>
 Status count_free(Address address, Stream stream, Free free) {
-  Books* open = books();
-  if (open == nullptr) {
+  MemoryTracker* tracker = process_tracker();
+  if (tracker == nullptr) {
     return free();
   }
-  if (const Graph graph = open->graphs.in_use() ? capturing(stream) : nullptr) {
+  if (const Graph graph = tracker->graphs.in_use() ? capturing(stream) : nullptr) {
     const Status status = free();
     if (status == k_success) {
-      open->graphs.record_free(graph, address);
+      tracker->graphs.record_free(graph, address);
     }
     return status;
   }
-  return open->release(open->memory, address, free);
+  return tracker->release(tracker->memory, address, free);
 }
 
 Status after_capture(Status status, const Graph* graph) {
-  Books* open = books();
-  if (open == nullptr || !open->graphs.in_use()) {
+  MemoryTracker* tracker = process_tracker();
+  if (tracker == nullptr || !tracker->graphs.in_use()) {
     return status;
   }
   if (status == k_success && graph != nullptr) {
-    open->graphs.record_capture(*graph, nullptr);
+    tracker->graphs.record_capture(*graph, nullptr);
   }
-  while (const Graph abandoned = status != k_success ? open->graphs.find_abandoned() : nullptr) {
-    open->graphs.forget(abandoned, open->meter);
+  if (status != k_success) {
+    while (const Graph abandoned = tracker->graphs.find_abandoned()) {
+      tracker->graphs.forget(abandoned, tracker->meter);
+    }
   }
   return status;
 }
 
 Status then_recount(Status status) {
-  if (Books* open = status == k_success ? books() : nullptr) {
-    open->recount();
-    open->record_activity(open->current_context().device);
+  if (MemoryTracker* tracker = tracker_after(status)) {
+    tracker->recount();
+    tracker->record_activity(tracker->current_context().device);
   }
   return status;
 }
@@ -186,15 +190,18 @@ Status cuMemFreeAsync_ptsz(Address address, Stream stream) {
 
 Status cuMemPoolCreate(Pool* pool, const PoolProperties* properties) {
   const Status status = driver::cuMemPoolCreate(pool, properties);
-  if (Books* open = status == k_success ? books() : nullptr) {
-    open->pools.add(*pool, device_at(properties->location));
+  if (MemoryTracker* tracker = tracker_after(status)) {
+    tracker->pools.add(*pool, device_at(properties->location));
   }
   return status;
 }
 
 Status cuMemPoolDestroy(Pool pool) {
-  Books* open = books();
-  return open != nullptr ? open->pools.destroy(pool, open->meter) : driver::cuMemPoolDestroy(pool);
+  MemoryTracker* tracker = process_tracker();
+  if (tracker == nullptr) {
+    return driver::cuMemPoolDestroy(pool);
+  }
+  return tracker->pools.destroy(pool, tracker->meter);
 }
 
 Status cuMemPoolTrimTo(Pool pool, size_t kept) {

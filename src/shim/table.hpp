@@ -8,12 +8,14 @@
 // The shim may not bring libstdc++ into a job, so it has a mutex and a hash table of its own.
 namespace gpuseat::shim {
 
+// A mutex, which Lock and TryLock take.
 class Mutex {
   friend class Lock;
   friend class TryLock;
   pthread_mutex_t m_mutex = PTHREAD_MUTEX_INITIALIZER;
 };
 
+// Keeps a mutex locked while it lives.
 class Lock {
 public:
   explicit Lock(Mutex& mutex) : m_mutex(mutex.m_mutex) { pthread_mutex_lock(&m_mutex); }
@@ -25,31 +27,32 @@ private:
   pthread_mutex_t& m_mutex;
 };
 
-// Holds the mutex only if it was free.
+// As Lock, but takes the mutex only if it is free.
 class TryLock {
 public:
   explicit TryLock(Mutex& mutex)
-      : m_mutex(mutex.m_mutex), m_holds(pthread_mutex_trylock(&m_mutex) == 0) {}
+      : m_mutex(mutex.m_mutex), m_is_locked(pthread_mutex_trylock(&m_mutex) == 0) {}
   ~TryLock() {
-    if (m_holds) {
+    if (m_is_locked) {
       pthread_mutex_unlock(&m_mutex);
     }
   }
   TryLock(const TryLock&) = delete;
   TryLock& operator=(const TryLock&) = delete;
 
-  explicit operator bool() const { return m_holds; }
+  explicit operator bool() const { return m_is_locked; }
 
 private:
   pthread_mutex_t& m_mutex;
-  bool m_holds;
+  bool m_is_locked;
 };
 
 inline uint64_t key_of(const void* handle) {
   return reinterpret_cast<uintptr_t>(handle);
 }
 
-// From non-zero keys to plain values, by linear probing. Adding or erasing moves other values.
+// A hash table from non-zero keys to plain values, with linear probing. Adding or erasing moves
+// other values.
 template <typename Value>
 class Table {
 public:

@@ -8,9 +8,9 @@
 
 namespace gpuseat::shim {
 
-// All that this process holds on its GPUs.
-struct Books {
-  explicit Books(const HeldSeats& seats) : meter(seats), overhead(meter) {}
+// Tracks all the memory that this process has on its GPUs, and counts it in its seats.
+struct MemoryTracker {
+  explicit MemoryTracker(Seats seats) : meter(seats), overhead(meter) {}
 
   CurrentContext current_context() { return contexts.current(meter, overhead); }
   void record_activity(Ordinal device);
@@ -22,6 +22,7 @@ struct Books {
   // keep as a cache, as the driver does on a full card, and reports the refusal if that is no help.
   Reservation reserve(Ordinal device, Bytes bytes);
 
+  // Catches up with what pools and graphs have given back, after trimming those on `trimmed`.
   void recount(Ordinal trimmed = k_no_device);
 
   // Runs `free`, the driver's call that ends the allocation at `address`.
@@ -42,7 +43,7 @@ struct Books {
   template <typename Add>
   Status add_to_graph(Graph graph, Ordinal device, Bytes bytes, const Address* address, Add add) {
     Reservation reservation = reserve(device, graphs.growth(graph, device, bytes));
-    const Status status = reservation.spend(add);
+    const Status status = reservation.call(add);
     if (status == k_success) {
       graphs.record_allocation(graph, device, bytes, *address, reservation);
     }
@@ -62,8 +63,5 @@ private:
   void finish_release(Allocations& from, uint64_t address, const Allocations::Taken& taken,
                       bool freed);
 };
-
-// Opened at the first use of CUDA. Null outside a seat, and inside a call that is being counted.
-Books* books();
 
 }  // namespace gpuseat::shim

@@ -1,4 +1,4 @@
-#include "shim/seat_hold.hpp"
+#include "shim/seat_locks.hpp"
 
 #include <pthread.h>
 #include <sys/file.h>
@@ -14,14 +14,16 @@
 #include "abi/marks.hpp"
 #include "shim/container.hpp"
 
-// A hold is a locked open file description, kept in two ways. A descriptor survives exec, but
-// Python's subprocess and many daemons close it; a mapping survives that, but not exec.
+// A seat's lock belongs to an open file description, which is kept open in two ways. A descriptor
+// survives exec, but Python's subprocess and many daemons close it; a mapping survives that, but
+// not exec.
 namespace gpuseat::shim {
 namespace {
 
 constexpr int k_descriptors_searched = 2 * k_deepest_nesting;
 
-struct Hold {
+// This process's lock on one seat.
+struct SeatLock {
   uint64_t id;
   dev_t device;
   ino_t inode;
@@ -32,9 +34,9 @@ struct Hold {
   int descriptor;              // where it was put; the program may have closed it since
 };
 
-Hold g_holds[k_deepest_nesting];
+SeatLock g_locks[k_deepest_nesting];
 const layout::Header* g_headers[k_deepest_nesting];
-int g_hold_count = 0;
+int g_seat_count = 0;
 bool g_has_joined = false;
 char g_directory[layout::k_longest_directory + 1];
 
@@ -43,18 +45,18 @@ const char* write_path(char* path, uint64_t id) {
   return path;
 }
 
-bool is_seat(int descriptor, const Hold& hold) {
+bool is_seat(int descriptor, const SeatLock& lock) {
   struct stat status {};
-  return fstat(descriptor, &status) == 0 && status.st_dev == hold.device &&
-         status.st_ino == hold.inode;
+  return fstat(descriptor, &status) == 0 && status.st_dev == lock.device &&
+         status.st_ino == lock.inode;
 }
 
-int find_descriptor(const Hold& hold) {
-  if (hold.descriptor > 0 && is_seat(hold.descriptor, hold)) {
-    return hold.descriptor;
+int find_descriptor(const SeatLock& lock) {
+  if (lock.descriptor > 0 && is_seat(lock.descriptor, lock)) {
+    return lock.descriptor;
   }
   for (int i = 0; i < k_descriptors_searched; ++i) {
-    if (is_seat(layout::k_first_descriptor + i, hold)) {
+    if (is_seat(layout::k_first_descriptor + i, lock)) {
       return layout::k_first_descriptor + i;
     }
   }
@@ -73,72 +75,72 @@ int make_inheritable(int file, int old_descriptor) {
   return moved;
 }
 
-void note_pid_namespace(Hold& hold) {
+void note_pid_namespace(SeatLock& lock) {
   struct stat status {};
   if (stat("/proc/self/ns/pid", &status) != 0) {
-    hold.foreign_namespace = is_in_container() ? 1 : 0;
+    lock.foreign_namespace = is_in_container() ? 1 : 0;
   } else {
-    hold.foreign_namespace = status.st_ino != hold.pid_namespace ? status.st_ino : 0;
+    lock.foreign_namespace = status.st_ino != lock.pid_namespace ? status.st_ino : 0;
   }
 }
 
 // False if the seat has ended.
-bool lock(int file, const Hold& hold) {
-  if (!layout::join_holders(file, getpid(), hold.foreign_namespace)) {
+bool lock_seat(int file, const SeatLock& lock) {
+  if (!layout::join_holders(file, getpid(), lock.foreign_namespace)) {
     return false;
   }
-  // The kernel shows this kind of lock with the pid that its reader knows the process by.
+  // /proc/locks shows an flock with the pid in the reader's namespace, which status needs.
   flock(file, LOCK_SH | LOCK_NB);
   return true;
 }
 
-// Read, not touched through a mapping: a page fault costs more, in every process of the job.
-bool inspect(int file, Hold& hold, layout::Header& header) {
+// It uses pread, not a mapping, because a page fault would cost every process of the job more.
+bool read_header(int file, SeatLock& lock, layout::Header& header) {
   struct stat status {};
   if (fstat(file, &status) != 0 || pread(file, &header, sizeof header, 0) != sizeof header ||
       !layout::is_sound(header)) {
     return false;
   }
-  hold = {.id = hold.id,
+  lock = {.id = lock.id,
           .device = status.st_dev,
           .inode = status.st_ino,
           .size = layout::file_size(header),
           .parent = header.parent,
           .pid_namespace = header.pid_namespace,
           .descriptor = -1};
-  return hold.size <= static_cast<size_t>(status.st_size);
+  return lock.size <= static_cast<size_t>(status.st_size);
 }
 
-// Replaces whatever hold was inherited by one that names this process, and then owns `file`.
-bool take(int file, Hold& hold, const layout::Header*& header) {
-  if (!lock(file, hold)) {
+// Replaces whatever lock was inherited by one that names this process, and then owns `file`.
+bool replace_lock(int file, SeatLock& lock, const layout::Header*& header) {
+  if (!lock_seat(file, lock)) {
     return false;
   }
-  void* mapping = mmap(const_cast<layout::Header*>(header), hold.size, PROT_READ,
+  void* mapping = mmap(const_cast<layout::Header*>(header), lock.size, PROT_READ,
                        MAP_SHARED | (header == nullptr ? 0 : MAP_FIXED), file, 0);
   if (mapping == MAP_FAILED) {
     return false;
   }
   header = static_cast<const layout::Header*>(mapping);
-  const int inherited = find_descriptor(hold);
-  hold.descriptor = make_inheritable(file, inherited != file ? inherited : -1);
+  const int inherited = find_descriptor(lock);
+  lock.descriptor = make_inheritable(file, inherited != file ? inherited : -1);
   return true;
 }
 
-bool join(Hold& hold, const layout::Header*& header) {
-  const int file = open_seat(hold.id);
+bool join_with_lock(SeatLock& lock, const layout::Header*& header) {
+  const int file = open_seat(lock.id);
   if (file < 0) {
     return false;
   }
-  if (layout::Header copy{}; inspect(file, hold, copy)) {
+  if (layout::Header copy{}; read_header(file, lock, copy)) {
     // Asking /proc would add a third to the shim's cost. Where the claimant's pid is a process,
     // this is almost surely its namespace, and a mistake only makes status show a wrong pid.
     if (is_in_container() || getpgid(copy.pid) < 0) {
-      note_pid_namespace(hold);
+      note_pid_namespace(lock);
     }
-    if (take(file, hold, header)) {
+    if (replace_lock(file, lock, header)) {
       using enum layout::Mark;
-      set_mark(hold.descriptor, copy, is_in_container() ? shim_joined_in_container : shim_joined);
+      set_mark(lock.descriptor, copy, is_in_container() ? shim_joined_in_container : shim_joined);
       return true;
     }
   }
@@ -146,30 +148,34 @@ bool join(Hold& hold, const layout::Header*& header) {
   return false;
 }
 
-// A container's user is often not the seat's. It cannot hold the seat, but can keep to its limits.
-bool read_without_holding(Hold& hold, const layout::Header*& header) {
-  const int file = is_in_container() ? open_seat(hold.id, O_RDONLY) : -1;
+// A container's user is often not the seat's. It cannot lock the seat, but can keep to its limits.
+bool join_without_lock(SeatLock& lock, const layout::Header*& header) {
+  const int file = is_in_container() ? open_seat(lock.id, O_RDONLY) : -1;
   if (file < 0) {
     return false;
   }
   layout::Header copy{};
-  void* mapping = layout::is_locked(file) && inspect(file, hold, copy)
-                      ? mmap(nullptr, hold.size, PROT_READ, MAP_SHARED, file, 0)
-                      : MAP_FAILED;
+  void* mapping = MAP_FAILED;
+  if (layout::is_locked(file) && read_header(file, lock, copy)) {
+    mapping = mmap(nullptr, lock.size, PROT_READ, MAP_SHARED, file, 0);
+  }
   close(file);
-  header = mapping != MAP_FAILED ? static_cast<const layout::Header*>(mapping) : nullptr;
-  return header != nullptr;
+  if (mapping == MAP_FAILED) {
+    return false;
+  }
+  header = static_cast<const layout::Header*>(mapping);
+  return true;
 }
 
 void rejoin_after_fork() {
   const int saved_errno = errno;
   const bool has_new_namespace = getppid() == 0;
-  for (int i = 0; i < g_hold_count; ++i) {
+  for (int i = 0; i < g_seat_count; ++i) {
     if (has_new_namespace) {
-      note_pid_namespace(g_holds[i]);
+      note_pid_namespace(g_locks[i]);
     }
-    if (const int file = open_seat(g_holds[i].id);
-        file >= 0 && !take(file, g_holds[i], g_headers[i])) {
+    if (const int file = open_seat(g_locks[i].id);
+        file >= 0 && !replace_lock(file, g_locks[i], g_headers[i])) {
       close(file);
     }
   }
@@ -178,9 +184,9 @@ void rejoin_after_fork() {
 
 }  // namespace
 
-HeldSeats held_seats() {
+Seats joined_seats() {
   join_seats();  // another library's constructor may use CUDA before the shim's has run
-  return {g_headers, g_hold_count};
+  return {g_headers, static_cast<size_t>(g_seat_count)};
 }
 
 const char* seat_directory() {
@@ -217,53 +223,52 @@ void join_seats() {
     return;
   }
   stpcpy(g_directory, directory);
-  for (uint64_t id = strtoull(seat, nullptr, 16); id != 0 && g_hold_count < k_deepest_nesting;) {
-    Hold& hold = g_holds[g_hold_count];
-    hold.id = id;
-    if (!join(hold, g_headers[g_hold_count]) &&
-        !read_without_holding(hold, g_headers[g_hold_count])) {
+  for (uint64_t id = strtoull(seat, nullptr, 16); id != 0 && g_seat_count < k_deepest_nesting;) {
+    SeatLock& lock = g_locks[g_seat_count];
+    lock.id = id;
+    if (!join_with_lock(lock, g_headers[g_seat_count]) &&
+        !join_without_lock(lock, g_headers[g_seat_count])) {
       break;
     }
-    ++g_hold_count;
-    id = hold.parent;
+    ++g_seat_count;
+    id = lock.parent;
   }
-  if (g_hold_count > 0) {
+  if (g_seat_count > 0) {
     pthread_atfork(nullptr, nullptr, rejoin_after_fork);
   }
 }
 
 bool mark_seats(layout::Mark mark) {
   bool is_new = false;
-  for (int i = 0; i < g_hold_count; ++i) {
-    is_new |= set_mark(find_descriptor(g_holds[i]), *g_headers[i], mark);
+  for (int i = 0; i < g_seat_count; ++i) {
+    is_new |= set_mark(find_descriptor(g_locks[i]), *g_headers[i], mark);
   }
   return is_new;
 }
 
-void keep_seats_back() {
-  for (int i = 0; i < g_hold_count; ++i) {
-    fcntl(find_descriptor(g_holds[i]), F_SETFD, FD_CLOEXEC);
+void close_seats_on_exec() {
+  for (int i = 0; i < g_seat_count; ++i) {
+    fcntl(find_descriptor(g_locks[i]), F_SETFD, FD_CLOEXEC);
   }
 }
 
-Holds pass_seats_on() {
-  Holds holds{};
-  for (int i = 0; i < g_hold_count; ++i) {
-    int descriptor = find_descriptor(g_holds[i]);
+std::array<int, k_deepest_nesting> pass_seats_on() {
+  std::array<int, k_deepest_nesting> descriptors;
+  descriptors.fill(-1);
+  for (int i = 0; i < g_seat_count; ++i) {
+    int descriptor = find_descriptor(g_locks[i]);
     if (descriptor >= 0) {
       fcntl(descriptor, F_SETFD, 0);
-    } else if (const int file = open_seat(g_holds[i].id); file >= 0) {
-      if (lock(file, g_holds[i])) {
+    } else if (const int file = open_seat(g_locks[i].id); file >= 0) {
+      if (lock_seat(file, g_locks[i])) {
         descriptor = make_inheritable(file, -1);
       } else {
         close(file);
       }
     }
-    if (descriptor >= 0) {
-      holds.descriptors[holds.count++] = descriptor;
-    }
+    descriptors[i] = descriptor;
   }
-  return holds;
+  return descriptors;
 }
 
 }  // namespace gpuseat::shim

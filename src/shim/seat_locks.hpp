@@ -1,5 +1,8 @@
 #pragma once
 
+#include <array>
+#include <span>
+
 #include "abi/marks.hpp"
 
 // Keeps the job's seat, and those it is nested in, alive for as long as this process lives.
@@ -7,15 +10,12 @@ namespace gpuseat::shim {
 
 constexpr int k_deepest_nesting = 8;
 
-// Takes this process's own hold on the seats that the environment names, if they are alive.
+// Takes this process's own lock on the seats that the environment names, if they are alive.
 void join_seats();
 
 // The mapped files of this process's seats, the innermost first.
-struct HeldSeats {
-  const layout::Header* const* headers;
-  int count;
-};
-HeldSeats held_seats();
+using Seats = std::span<const layout::Header* const>;
+Seats joined_seats();
 
 const char* seat_directory();
 
@@ -28,21 +28,16 @@ bool child_can_join(uint64_t id);
 // Writes the id's 16 digits and a terminator, and returns the terminator's place.
 char* write_id(char* text, uint64_t id);
 
-// A descriptor for each of this process's seats.
-struct Holds {
-  int descriptors[k_deepest_nesting];
-  int count;
-};
-
 // Makes sure that a program executed next inherits the seats, even if every descriptor was closed.
-// Changes no memory, so it is safe after vfork.
-Holds pass_seats_on();
+// Returns their descriptors, with -1 in unused places. Changes no memory, so it is safe after
+// vfork.
+std::array<int, k_deepest_nesting> pass_seats_on();
 
 // Marks each of the seats, by the descriptors that pass_seats_on() left. False if they had the
 // mark.
 bool mark_seats(layout::Mark mark);
 
 // The opposite of pass_seats_on(), for a child that leaves the seat.
-void keep_seats_back();
+void close_seats_on_exec();
 
 }  // namespace gpuseat::shim

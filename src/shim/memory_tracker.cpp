@@ -1,0 +1,60 @@
+#include "shim/memory_tracker.hpp"
+
+namespace gpuseat::shim {
+
+void MemoryTracker::record_activity(Ordinal device) {
+  if (meter.record_activity(device)) {
+    overhead.measure_growth_if_old(device);
+  }
+}
+
+bool MemoryTracker::try_add(Ordinal device, Bytes bytes) {
+  if (!meter.try_add(device, bytes)) {
+    return false;
+  }
+  if (!overhead.is_due(device)) {
+    return true;
+  }
+  // The bytes are not on the card yet. Left in the count, they would hide that much growth.
+  meter.add(device, -static_cast<int64_t>(bytes));
+  overhead.measure_growth(device, Overhead::Direction::up, bytes);
+  return meter.try_add(device, bytes);
+}
+
+Reservation MemoryTracker::reserve(Ordinal device, Bytes bytes) {
+  record_activity(device);
+  bool granted = bytes == 0 || try_add(device, bytes);
+  if (!granted) {
+    recount(device);
+    overhead.measure_growth(device, Overhead::Direction::up_or_down, bytes);
+    granted = meter.try_add(device, bytes);
+  }
+  if (!granted) {
+    meter.record_failure(bytes);
+    meter.report_refusal(device, bytes);
+  }
+  return {granted ? &meter : nullptr, device, bytes};
+}
+
+void MemoryTracker::recount(Ordinal trimmed) {
+  pools.recount(meter, trimmed);
+  graphs.recount(meter, trimmed);
+}
+
+void MemoryTracker::finish_release(Allocations& from, uint64_t address,
+                                   const Allocations::Taken& taken, bool freed) {
+  const Allocation& allocation = taken.allocation;
+  if (allocation.pool != nullptr) {
+    if (freed) {
+      allocation.pool->end_allocation(allocation.bytes, meter);
+    } else {
+      allocation.pool->record_free(-static_cast<int64_t>(allocation.bytes));
+      from.add(address, allocation, false);
+    }
+    return;
+  }
+  const Bytes restored = freed ? 0 : from.add(address, allocation, taken.shares_page);
+  meter.add(allocation.device, static_cast<int64_t>(restored - taken.freed));
+}
+
+}  // namespace gpuseat::shim
