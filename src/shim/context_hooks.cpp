@@ -11,10 +11,11 @@ MemoryTracker* tracker_for(Ordinal device) {
 }
 
 template <typename Start>
-Status count_context(MemoryTracker& tracker, const Context* handle, Ordinal device, bool primary,
-                     Start start) {
+Status count_context(MemoryTracker& tracker, const char* call, const Context* handle,
+                     Ordinal device, bool primary, Start start) {
   const Overhead::Reading before = tracker.overhead.read(device);
-  Reservation reservation = tracker.reserve(device, tracker.overhead.expected_context(device));
+  const Bytes expected = tracker.overhead.expected_context(device);
+  Reservation reservation = tracker.reserve({call, expected}, device, expected);
   const Status status = reservation.call(start);
   if (status == k_success) {
     const Bytes bytes = tracker.overhead.measure_context(device, before, reservation.bytes());
@@ -25,12 +26,12 @@ Status count_context(MemoryTracker& tracker, const Context* handle, Ordinal devi
 }
 
 template <typename Create>
-Status create_context(const Context* handle, Ordinal device, Create create) {
+Status create_context(const char* call, const Context* handle, Ordinal device, Create create) {
   MemoryTracker* tracker = tracker_for(device);
   if (tracker == nullptr) {
     return create();
   }
-  return count_context(*tracker, handle, device, false, create);
+  return count_context(*tracker, call, handle, device, false, create);
 }
 
 void release_context(MemoryTracker& tracker, Context handle) {
@@ -90,7 +91,7 @@ Status cuDevicePrimaryCtxRetain(Context* handle, Ordinal device) {
   if (tracker->contexts.primary(device) != nullptr) {
     return retain();
   }
-  return count_context(*tracker, handle, device, true, retain);
+  return count_context(*tracker, __func__, handle, device, true, retain);
 }
 
 Status cuDevicePrimaryCtxRelease(Ordinal device) {
@@ -110,19 +111,19 @@ Status cuDevicePrimaryCtxReset_v2(Ordinal device) {
 }
 
 Status cuCtxCreate_v2(Context* handle, unsigned flags, Ordinal device) {
-  return create_context(handle, device,
+  return create_context(__func__, handle, device,
                         [&] { return driver::cuCtxCreate_v2(handle, flags, device); });
 }
 
 Status cuCtxCreate_v3(Context* handle, Opaque* affinities, int count, unsigned flags,
                       Ordinal device) {
-  return create_context(handle, device, [&] {
+  return create_context(__func__, handle, device, [&] {
     return driver::cuCtxCreate_v3(handle, affinities, count, flags, device);
   });
 }
 
 Status cuCtxCreate_v4(Context* handle, Opaque* parameters, unsigned flags, Ordinal device) {
-  return create_context(handle, device,
+  return create_context(__func__, handle, device,
                         [&] { return driver::cuCtxCreate_v4(handle, parameters, flags, device); });
 }
 
@@ -154,7 +155,8 @@ Status cuCtxSetLimit(int limit, size_t value) {
   const CurrentContext context = tracker->current_context();
   const auto change = static_cast<int64_t>(bytes_for_limit(context.device, limit, value) -
                                            bytes_for_limit(context.device, limit, old_value));
-  Reservation reservation = tracker->reserve(context.device, std::max<int64_t>(change, 0));
+  const Bytes growth = std::max<int64_t>(change, 0);
+  Reservation reservation = tracker->reserve({__func__, growth}, context.device, growth);
   const Status status = reservation.call(set);
   if (status == k_success) {
     reservation.settle(tracker->contexts.resize(context.handle, change));

@@ -5,13 +5,13 @@ namespace gpuseat::shim {
 namespace {
 
 template <typename Add>
-Status count_node(Graph graph, const AllocationNode* node, Add add) {
+Status count_node(const char* call, Graph graph, const AllocationNode* node, Add add) {
   MemoryTracker* tracker = process_tracker();
   if (tracker == nullptr || node == nullptr) {
     return add();
   }
-  return tracker->add_to_graph(graph, device_at(node->pool.location), node->bytes, &node->address,
-                               add);
+  return tracker->add_to_graph({call, node->bytes}, graph, device_at(node->pool.location),
+                               &node->address, add);
 }
 
 const AllocationNode* allocation_in(const NodeParameters* parameters) {
@@ -48,27 +48,27 @@ void forget(const Opaque* handle) {
 
 Status cuGraphAddMemAllocNode(Node* node, Graph graph, const Node* after, size_t count,
                               AllocationNode* parameters) {
-  return count_node(graph, parameters, [&] {
+  return count_node(__func__, graph, parameters, [&] {
     return driver::cuGraphAddMemAllocNode(node, graph, after, count, parameters);
   });
 }
 
 Status cuGraphAddNode(Node* node, Graph graph, const Node* after, size_t count,
                       NodeParameters* parameters) {
-  return count_node(graph, allocation_in(parameters),
+  return count_node(__func__, graph, allocation_in(parameters),
                     [&] { return driver::cuGraphAddNode(node, graph, after, count, parameters); });
 }
 
 Status cuGraphAddNode_v2(Node* node, Graph graph, const Node* after, const Opaque* edges,
                          size_t count, NodeParameters* parameters) {
-  return count_node(graph, allocation_in(parameters), [&] {
+  return count_node(__func__, graph, allocation_in(parameters), [&] {
     return driver::cuGraphAddNode_v2(node, graph, after, edges, count, parameters);
   });
 }
 
 Status cuGraphAddNode_v3(Node* node, Graph graph, const Node* after, const Opaque* edges,
                          size_t count, NodeParameters* parameters) {
-  return count_node(graph, allocation_in(parameters), [&] {
+  return count_node(__func__, graph, allocation_in(parameters), [&] {
     return driver::cuGraphAddNode_v3(node, graph, after, edges, count, parameters);
   });
 }

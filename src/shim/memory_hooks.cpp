@@ -10,13 +10,15 @@ constexpr Bytes k_row_alignment = 512;
 
 // Reserve, call, settle. `allocate` may correct `bytes` once the driver has chosen a layout.
 template <typename Allocate>
-Status count_memory(const Address* address, const Bytes& bytes, Allocate allocate) {
+Status count_memory(const char* call, const Address* address, const Bytes& bytes,
+                    Allocate allocate) {
   MemoryTracker* tracker = process_tracker();
   if (tracker == nullptr) {
     return allocate();
   }
   const CurrentContext context = tracker->current_context();
-  Reservation reservation = tracker->reserve(context.device, round_up(bytes, k_page_bytes));
+  Reservation reservation =
+      tracker->reserve({call, bytes}, context.device, round_up(bytes, k_page_bytes));
   const Status status = reservation.call(allocate);
   if (status == k_success && bytes != 0) {
     const Allocation allocation{round_up(bytes, k_page_bytes), context.handle, nullptr,
@@ -66,14 +68,16 @@ Bytes array_bytes(const ArrayShape3d& shape, unsigned levels) {
 }
 
 template <typename Create>
-Status count_array(const Array* array, const ArrayShape3d* shape, unsigned levels, Create create) {
+Status count_array(const char* call, const Array* array, const ArrayShape3d* shape, unsigned levels,
+                   Create create) {
   MemoryTracker* tracker = process_tracker();
   if (tracker == nullptr || shape == nullptr) {
     return create();
   }
   const CurrentContext context = tracker->current_context();
   const Allocation allocation{array_bytes(*shape, levels), context.handle, nullptr, context.device};
-  Reservation reservation = tracker->reserve(context.device, allocation.bytes);
+  Reservation reservation =
+      tracker->reserve({call, allocation.bytes}, context.device, allocation.bytes);
   const Status status = reservation.call(create);
   if (status == k_success) {
     reservation.settle(
@@ -94,18 +98,19 @@ Status destroy_array(Array array, Destroy destroy) {
 }  // namespace
 
 Status cuMemAlloc_v2(Address* address, size_t bytes) {
-  return count_memory(address, bytes, [&] { return driver::cuMemAlloc_v2(address, bytes); });
+  return count_memory(__func__, address, bytes,
+                      [&] { return driver::cuMemAlloc_v2(address, bytes); });
 }
 
 Status cuMemAllocManaged(Address* address, size_t bytes, unsigned flags) {
-  return count_memory(address, bytes,
+  return count_memory(__func__, address, bytes,
                       [&] { return driver::cuMemAllocManaged(address, bytes, flags); });
 }
 
 Status cuMemAllocPitch_v2(Address* address, size_t* pitch, size_t width, size_t height,
                           unsigned element) {
   Bytes bytes = product(round_up(width, k_row_alignment), height);
-  return count_memory(address, bytes, [&] {
+  return count_memory(__func__, address, bytes, [&] {
     const Status status = driver::cuMemAllocPitch_v2(address, pitch, width, height, element);
     if (status == k_success) {
       bytes = product(*pitch, height);
@@ -126,15 +131,17 @@ Status cuMemFree_v2(Address address) {
 Status cuArrayCreate_v2(Array* array, const ArrayShape* shape) {
   const ArrayShape flat = shape != nullptr ? *shape : ArrayShape{};
   const ArrayShape3d full{flat.width, flat.height, 0, flat.format, flat.channels, 0};
-  return count_array(array, &full, 1, [&] { return driver::cuArrayCreate_v2(array, shape); });
+  return count_array(__func__, array, &full, 1,
+                     [&] { return driver::cuArrayCreate_v2(array, shape); });
 }
 
 Status cuArray3DCreate_v2(Array* array, const ArrayShape3d* shape) {
-  return count_array(array, shape, 1, [&] { return driver::cuArray3DCreate_v2(array, shape); });
+  return count_array(__func__, array, shape, 1,
+                     [&] { return driver::cuArray3DCreate_v2(array, shape); });
 }
 
 Status cuMipmappedArrayCreate(Array* array, const ArrayShape3d* shape, unsigned levels) {
-  return count_array(array, shape, levels,
+  return count_array(__func__, array, shape, levels,
                      [&] { return driver::cuMipmappedArrayCreate(array, shape, levels); });
 }
 
@@ -154,7 +161,7 @@ Status cuMemCreate(PhysicalHandle* handle, size_t size, const PhysicalProperties
   }
   const Ordinal device = device_at(properties->location);
   const Bytes bytes = round_up(size, k_page_bytes);
-  Reservation reservation = tracker->reserve(device, bytes);
+  Reservation reservation = tracker->reserve({__func__, size}, device, bytes);
   const Status status =
       reservation.call([&] { return driver::cuMemCreate(handle, size, properties, flags); });
   if (status == k_success) {

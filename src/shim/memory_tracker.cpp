@@ -21,7 +21,7 @@ bool MemoryTracker::try_add(Ordinal device, Bytes bytes) {
   return meter.try_add(device, bytes);
 }
 
-Reservation MemoryTracker::reserve(Ordinal device, Bytes bytes) {
+Reservation MemoryTracker::reserve(const Request& request, Ordinal device, Bytes bytes) {
   record_activity(device);
   bool granted = bytes == 0 || try_add(device, bytes);
   if (!granted) {
@@ -31,9 +31,10 @@ Reservation MemoryTracker::reserve(Ordinal device, Bytes bytes) {
   }
   if (!granted) {
     meter.record_failure(bytes);
-    meter.report_refusal(device, bytes);
+    meter.report_refusal(request, device, bytes);
+    return {nullptr, request, device, bytes};
   }
-  return {granted ? &meter : nullptr, device, bytes};
+  return {&meter, request, device, bytes};
 }
 
 void MemoryTracker::recount(Ordinal trimmed) {

@@ -20,7 +20,7 @@ struct MemoryTracker {
 
   // Comes before the driver is asked. Near the cap it first takes back what pools and graphs only
   // keep as a cache, as the driver does on a full card, and reports the refusal if that is no help.
-  Reservation reserve(Ordinal device, Bytes bytes);
+  Reservation reserve(const Request& request, Ordinal device, Bytes bytes);
 
   // Catches up with what pools and graphs have given back, after trimming those on `trimmed`.
   void recount(Ordinal trimmed = k_no_device);
@@ -41,11 +41,12 @@ struct MemoryTracker {
 
   // Runs `add`, the driver's call that gives the graph an allocation node and sets `address`.
   template <typename Add>
-  Status add_to_graph(Graph graph, Ordinal device, Bytes bytes, const Address* address, Add add) {
-    Reservation reservation = reserve(device, graphs.growth(graph, device, bytes));
+  Status add_to_graph(const Request& request, Graph graph, Ordinal device, const Address* address,
+                      Add add) {
+    Reservation reservation = reserve(request, device, graphs.growth(graph, device, request.bytes));
     const Status status = reservation.call(add);
     if (status == k_success) {
-      graphs.record_allocation(graph, device, bytes, *address, reservation);
+      graphs.record_allocation(graph, device, request.bytes, *address, reservation);
     }
     return status;
   }

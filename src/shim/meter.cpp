@@ -3,7 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cinttypes>
 #include <cstdio>
+
+#include "shim/debug_log.hpp"
 
 namespace gpuseat::shim {
 namespace {
@@ -16,6 +19,18 @@ int find_entry(const layout::Header& header, const RawUuid& uuid) {
   }
   // Older drivers give a MIG instance its card's UUID. The job sees nothing else, though.
   return header.entry_count == 1 ? 0 : -1;
+}
+
+void log_failed_allocation(const char* outcome, const Request& request, Bytes counted,
+                           const SeatAccount& seat, int entry, Bytes use) {
+  char cap[32] = "none";
+  if (seat.cap(entry) != 0) {
+    std::snprintf(cap, sizeof cap, "%" PRIu64, seat.cap(entry));
+  }
+  debug("%s of %" PRIu64 " bytes (counted as %" PRIu64 ") on GPU %u %s: seat %016" PRIx64
+        ", in use %" PRIu64 ", cap %s",
+        request.call, request.bytes, counted, layout::entry_of(seat.header(), entry).index, outcome,
+        seat.header().id, use, cap);
 }
 
 }  // namespace
@@ -54,11 +69,11 @@ void Meter::for_each_account(Ordinal device, Visit visit) {
   }
 }
 
-const char* Meter::uuid(Ordinal device) {
-  const char* found = nullptr;
+const layout::Entry* Meter::card(Ordinal device) {
+  const layout::Entry* found = nullptr;
   for_each_account(device, [&](SeatAccount& account, int entry) {
     if (&account == m_accounts) {
-      found = layout::entry_of(account.header(), entry).uuid;
+      found = &layout::entry_of(account.header(), entry);
     }
   });
   return found;
@@ -103,7 +118,7 @@ bool Meter::record_activity(Ordinal device) {
   return true;
 }
 
-void Meter::report_refusal(Ordinal device, Bytes bytes) {
+void Meter::report_refusal(const Request& request, Ordinal device, Bytes bytes) {
   // An outer seat may be the one that is full.
   SeatAccount* tightest = nullptr;
   int place = 0;
@@ -115,7 +130,14 @@ void Meter::report_refusal(Ordinal device, Bytes bytes) {
       place = entry;
     }
   });
-  if (tightest == nullptr || !m_accounts[0].record_refusal()) {
+  if (tightest == nullptr) {
+    return;
+  }
+  if (is_logging()) {
+    log_failed_allocation("refused by the cap", request, bytes, *tightest, place,
+                          tightest->use(place));
+  }
+  if (!m_accounts[0].record_refusal()) {
     return;
   }
   const auto mebibytes = [](Bytes amount) { return static_cast<unsigned long long>(amount >> 20); };
@@ -127,6 +149,20 @@ void Meter::report_refusal(Ordinal device, Bytes bytes) {
           tightest == m_accounts ? "" : "outer ", mebibytes(tightest->cap(place)), mebibytes(bytes),
           layout::entry_of(tightest->header(), place).index, mebibytes(use),
           mebibytes(round_up(enough, 1 << 30)) >> 10);
+}
+
+void Meter::report_card_failure(const Request& request, Ordinal device, Bytes bytes) {
+  if (!is_logging()) {
+    return;
+  }
+  if (card(device) == nullptr) {
+    debug("%s of %" PRIu64 " bytes failed in the driver, on no GPU of the seat", request.call,
+          request.bytes);
+    return;
+  }
+  SeatAccount& seat = innermost_seat();
+  const int entry = __atomic_load_n(&m_devices[device].entries[0], __ATOMIC_RELAXED);
+  log_failed_allocation("failed by the card", request, bytes, seat, entry, seat.use(entry) - bytes);
 }
 
 void Meter::record_failure(Bytes bytes) {

@@ -36,6 +36,12 @@ constexpr Ordinal device_at(const Location& location) {
   return location.type == k_location_device ? location.id : k_no_device;
 }
 
+// What the program asked the driver for, before any rounding. Only the debug log uses it.
+struct Request {
+  const char* call;
+  Bytes bytes;
+};
+
 // Counts this process's memory in its seat and in every seat around that, by CUDA's ordinals.
 // What is on no device of the seat's is not counted.
 class Meter {
@@ -44,10 +50,10 @@ public:
 
   SeatAccount& innermost_seat() { return m_accounts[0]; }
 
-  // As NVML writes it; null for a device that is not the seat's.
-  const char* uuid(Ordinal device);
+  // The device's entry in the innermost seat; null for a device that is not the seat's.
+  const layout::Entry* card(Ordinal device);
 
-  // This process's part of the count, for a device that has a uuid().
+  // This process's part of the count, for a device that has a card().
   Bytes own_use(Ordinal device) const {
     return m_accounts[0].own_use(__atomic_load_n(&m_devices[device].entries[0], __ATOMIC_RELAXED));
   }
@@ -57,7 +63,11 @@ public:
   void add(Ordinal device, int64_t change);  // whatever the cap says
   void record_peak(Ordinal device);
   bool record_activity(Ordinal device);  // true once a second at most
-  void report_refusal(Ordinal device, Bytes bytes);
+
+  // Logs a cap's refusal of `bytes`, and explains the job's first one to the user.
+  void report_refusal(const Request& request, Ordinal device, Bytes bytes);
+  // The card failed an allocation that every cap allowed, and whose `bytes` are still counted.
+  void report_card_failure(const Request& request, Ordinal device, Bytes bytes);
 
   // A failed allocation, by a cap or by the card, stands until this process is next granted memory.
   void record_failure(Bytes bytes);
@@ -93,8 +103,11 @@ private:
 class Reservation {
 public:
   // The meter is null if a cap refused the bytes.
-  Reservation(Meter* meter, Ordinal device, Bytes bytes)
-      : m_meter(meter), m_device(device), m_bytes(static_cast<int64_t>(bytes)) {}
+  Reservation(Meter* meter, const Request& request, Ordinal device, Bytes bytes)
+      : m_meter(meter),
+        m_request(request),
+        m_device(device),
+        m_bytes(static_cast<int64_t>(bytes)) {}
   Reservation(const Reservation&) = delete;
   Reservation& operator=(const Reservation&) = delete;
   ~Reservation() {
@@ -112,6 +125,7 @@ public:
     const Status status = allocate();
     if (status == k_out_of_memory) {
       m_meter->record_failure(m_bytes);
+      m_meter->report_card_failure(m_request, m_device, m_bytes);
     }
     return status;
   }
@@ -130,6 +144,7 @@ public:
 
 private:
   Meter* m_meter;
+  Request m_request;
   Ordinal m_device;
   int64_t m_bytes;
 };

@@ -1,8 +1,10 @@
 #include "shim/overhead.hpp"
 
 #include <algorithm>
+#include <cinttypes>
 
 #include "abi/context_size.hpp"
+#include "shim/debug_log.hpp"
 
 namespace gpuseat::shim {
 namespace {
@@ -28,15 +30,15 @@ Bytes Overhead::expected_context(Ordinal device) {
 }
 
 Overhead::Reading Overhead::read(Ordinal device) {
-  const char* uuid = m_meter.uuid(device);
-  if (uuid == nullptr ||
+  const layout::Entry* card = m_meter.card(device);
+  if (card == nullptr ||
       (m_meter.innermost_seat().header().flags & layout::k_measures_contexts) == 0) {
     return {};
   }
   // Other threads go on allocating and freeing. The shim counts their memory before the driver does
   // and until after, so the larger of its two figures covers it.
   const Bytes before = m_meter.own_use(device);
-  const std::optional<Bytes> by_driver = m_process_memory.read(device, uuid);
+  const std::optional<Bytes> by_driver = m_process_memory.read(device, card->uuid);
   return {by_driver, std::max(before, m_meter.own_use(device))};
 }
 
@@ -44,14 +46,31 @@ Bytes Overhead::measure_context(Ordinal device, const Reading& before, Bytes res
   const Reading after = before.by_driver ? read(device) : Reading{};
   // If the figure did not rise, it is not this process's: in a container, NVML has the host's pids.
   if (!before.by_driver || !after.by_driver || *after.by_driver <= *before.by_driver) {
-    return reserved != 0 ? reserved : expected_context(device);
+    const Bytes expected = reserved != 0 ? reserved : expected_context(device);
+    log_context(device, expected, false);
+    return expected;
   }
   const auto by_other_threads = static_cast<int64_t>(after.by_shim - reserved - before.by_shim);
   const auto rise = static_cast<int64_t>(*after.by_driver - *before.by_driver);
   const auto bytes = static_cast<Bytes>(std::max<int64_t>(rise - by_other_threads, 0));
   m_meter.innermost_seat().record_context(bytes);
   __atomic_store_n(&m_devices[device].measured, true, __ATOMIC_RELAXED);
+  log_context(device, bytes, true);
   return bytes;
+}
+
+void Overhead::log_context(Ordinal device, Bytes bytes, bool measured) {
+  const layout::Entry* card = m_meter.card(device);
+  if (card == nullptr) {
+    return;
+  }
+  const char* source = "measured";
+  if ((m_meter.innermost_seat().header().flags & layout::k_measures_contexts) == 0) {
+    source = "as context_memory says";
+  } else if (!measured) {
+    source = "estimated, as NVML does not show this process's memory";
+  }
+  debug("a context on GPU %u counts for %" PRIu64 " bytes, %s", card->index, bytes, source);
 }
 
 // By how much the driver's count exceeds the shim's.

@@ -54,6 +54,7 @@ private:
   bool is_measured(Ordinal device) const {
     return __atomic_load_n(&m_devices[device].measured, __ATOMIC_RELAXED);
   }
+  void log_context(Ordinal device, Bytes bytes, bool measured);
   std::optional<int64_t> read_difference(Ordinal device);
 
   Meter& m_meter;

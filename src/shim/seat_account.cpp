@@ -4,10 +4,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
 
+#include "shim/debug_log.hpp"
 #include "shim/seat_locks.hpp"
 
 namespace gpuseat::shim {
@@ -43,6 +45,7 @@ void SeatAccount::open(const layout::Header& header) {
   m_places = {header.entry_count};
   m_shared = take_slot();
   if (!m_shared) {
+    debug("has no slot in seat %016" PRIx64 ", and counts its memory alone", header.id);
     m_slot = 0;
     m_words = static_cast<uint64_t*>(std::calloc(m_places.count(1), sizeof(uint64_t)));
     if (m_words == nullptr) {

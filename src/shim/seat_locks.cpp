@@ -7,12 +7,14 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cinttypes>
 #include <climits>
 #include <cstdlib>
 #include <cstring>
 
 #include "abi/marks.hpp"
 #include "shim/container.hpp"
+#include "shim/debug_log.hpp"
 
 // A seat's lock belongs to an open file description, which is kept open in two ways. A descriptor
 // survives exec, but Python's subprocess and many daemons close it; a mapping survives that, but
@@ -84,9 +86,14 @@ void note_pid_namespace(SeatLock& lock) {
   }
 }
 
+void log_cannot_join(const SeatLock& lock, const char* reason) {
+  debug("cannot join seat %016" PRIx64 " in %s: %s", lock.id, g_directory, reason);
+}
+
 // False if the seat has ended.
 bool lock_seat(int file, const SeatLock& lock) {
   if (!layout::join_holders(file, getpid(), lock.foreign_namespace)) {
+    log_cannot_join(lock, "it has ended");
     return false;
   }
   // /proc/locks shows an flock with the pid in the reader's namespace, which status needs.
@@ -119,6 +126,7 @@ bool replace_lock(int file, SeatLock& lock, const layout::Header*& header) {
   void* mapping = mmap(const_cast<layout::Header*>(header), lock.size, PROT_READ,
                        MAP_SHARED | (header == nullptr ? 0 : MAP_FIXED), file, 0);
   if (mapping == MAP_FAILED) {
+    log_cannot_join(lock, "its file cannot be mapped");
     return false;
   }
   header = static_cast<const layout::Header*>(mapping);
@@ -130,6 +138,7 @@ bool replace_lock(int file, SeatLock& lock, const layout::Header*& header) {
 bool join_with_lock(SeatLock& lock, const layout::Header*& header) {
   const int file = open_seat(lock.id);
   if (file < 0) {
+    log_cannot_join(lock, std::strerror(errno));
     return false;
   }
   if (layout::Header copy{}; read_header(file, lock, copy)) {
@@ -141,8 +150,11 @@ bool join_with_lock(SeatLock& lock, const layout::Header*& header) {
     if (replace_lock(file, lock, header)) {
       using enum layout::Mark;
       set_mark(lock.descriptor, copy, is_in_container() ? shim_joined_in_container : shim_joined);
+      debug("joined seat %016" PRIx64, lock.id);
       return true;
     }
+  } else {
+    log_cannot_join(lock, "its file is damaged");
   }
   close(file);
   return false;
@@ -164,6 +176,7 @@ bool join_without_lock(SeatLock& lock, const layout::Header*& header) {
     return false;
   }
   header = static_cast<const layout::Header*>(mapping);
+  debug("joined seat %016" PRIx64 " without a lock, as this user can only read it", lock.id);
   return true;
 }
 
@@ -217,9 +230,12 @@ void join_seats() {
     return;
   }
   g_has_joined = true;
+  start_debug_log();
   const char* seat = getenv(layout::k_seat_variable);
   const char* directory = getenv(layout::k_directory_variable);
   if (seat == nullptr || directory == nullptr || strlen(directory) >= sizeof g_directory) {
+    debug("joins no seat, as %s or %s is missing or unusable", layout::k_seat_variable,
+          layout::k_directory_variable);
     return;
   }
   stpcpy(g_directory, directory);

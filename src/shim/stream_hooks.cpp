@@ -43,16 +43,16 @@ Status call_on_pool(Reservation&& reservation, PoolCount& pool, Bytes taken, All
 // training step. Returns nothing if that is too little, or if the pool grew past the cap anyway,
 // as it does when its spare memory is still in use on another stream.
 template <typename Allocate>
-std::optional<Status> allocate_in_spare_room(MemoryTracker& tracker, PoolCount& pool, Bytes taken,
-                                             const Address* address, Stream stream,
-                                             Allocate allocate) {
+std::optional<Status> allocate_in_spare_room(MemoryTracker& tracker, const Request& request,
+                                             PoolCount& pool, Bytes taken, const Address* address,
+                                             Stream stream, Allocate allocate) {
   const PoolCount::Reuse reuse(pool);
   // Two chunks more, since the same bytes may not pack as they did before.
   const Bytes expected = round_up(reuse.shortfall(), k_chunk_bytes) + 2 * k_chunk_bytes;
   if (!tracker.try_add(pool.device(), expected)) {
     return std::nullopt;
   }
-  Reservation reservation(&tracker.meter, pool.device(), expected);
+  Reservation reservation(&tracker.meter, request, pool.device(), expected);
   const Status status = reservation.call(allocate);
   if (status != k_success) {
     return status;
@@ -73,26 +73,27 @@ std::optional<Status> allocate_in_spare_room(MemoryTracker& tracker, PoolCount& 
 // Whether the pool will grow cannot be known beforehand, so the most that it could is reserved
 // where the cap allows. Waiting for the stream and trimming the pools is the last resort.
 template <typename Allocate>
-Status allocate_from(MemoryTracker& tracker, PoolCount& pool, const Address* address, Bytes taken,
-                     Stream stream, Allocate allocate) {
+Status allocate_from(MemoryTracker& tracker, const Request& request, PoolCount& pool,
+                     const Address* address, Bytes taken, Stream stream, Allocate allocate) {
   const Bytes most = round_up(taken, k_chunk_bytes);
   tracker.record_activity(pool.device());
   if (tracker.try_add(pool.device(), most)) {
-    return call_on_pool({&tracker.meter, pool.device(), most}, pool, taken, allocate);
+    return call_on_pool({&tracker.meter, request, pool.device(), most}, pool, taken, allocate);
   }
-  if (const auto status = allocate_in_spare_room(tracker, pool, taken, address, stream, allocate)) {
+  if (const auto status =
+          allocate_in_spare_room(tracker, request, pool, taken, address, stream, allocate)) {
     return *status;
   }
   finish_pending_frees(stream);
-  return call_on_pool(tracker.reserve(pool.device(), most), pool, taken, allocate);
+  return call_on_pool(tracker.reserve(request, pool.device(), most), pool, taken, allocate);
 }
 
 // A null `handle` is the current pool of the stream's device.
 template <typename Allocate>
-Status count_pooled(const Address* address, Bytes bytes, Pool handle, Stream stream,
+Status count_pooled(const Request& request, const Address* address, Pool handle, Stream stream,
                     Allocate allocate) {
   MemoryTracker* tracker = process_tracker();
-  if (tracker == nullptr || bytes == 0) {
+  if (tracker == nullptr || request.bytes == 0) {
     return allocate();
   }
   PoolCount* pool =
@@ -101,12 +102,12 @@ Status count_pooled(const Address* address, Bytes bytes, Pool handle, Stream str
     return allocate();
   }
   if (const Graph graph = capturing(stream)) {
-    const Status status = tracker->add_to_graph(graph, pool->device(), bytes, address, allocate);
+    const Status status = tracker->add_to_graph(request, graph, pool->device(), address, allocate);
     tracker->graphs.record_capture(graph, stream);
     return status;
   }
-  const Bytes taken = pool->start_allocation(bytes);
-  const Status status = allocate_from(*tracker, *pool, address, taken, stream, allocate);
+  const Bytes taken = pool->start_allocation(request.bytes);
+  const Status status = allocate_from(*tracker, request, *pool, address, taken, stream, allocate);
   if (status == k_success) {
     tracker->memory.add(*address, {taken, nullptr, pool, pool->device()}, false);
   } else {
@@ -158,23 +159,23 @@ Status then_recount(Status status) {
 }  // namespace
 
 Status cuMemAllocAsync(Address* address, size_t bytes, Stream stream) {
-  return count_pooled(address, bytes, nullptr, stream,
+  return count_pooled({__func__, bytes}, address, nullptr, stream,
                       [&] { return driver::cuMemAllocAsync(address, bytes, stream); });
 }
 
 Status cuMemAllocAsync_ptsz(Address* address, size_t bytes, Stream stream) {
-  return count_pooled(address, bytes, nullptr, per_thread(stream),
+  return count_pooled({__func__, bytes}, address, nullptr, per_thread(stream),
                       [&] { return driver::cuMemAllocAsync_ptsz(address, bytes, stream); });
 }
 
 Status cuMemAllocFromPoolAsync(Address* address, size_t bytes, Pool pool, Stream stream) {
-  return count_pooled(address, bytes, pool, stream, [&] {
+  return count_pooled({__func__, bytes}, address, pool, stream, [&] {
     return driver::cuMemAllocFromPoolAsync(address, bytes, pool, stream);
   });
 }
 
 Status cuMemAllocFromPoolAsync_ptsz(Address* address, size_t bytes, Pool pool, Stream stream) {
-  return count_pooled(address, bytes, pool, per_thread(stream), [&] {
+  return count_pooled({__func__, bytes}, address, pool, per_thread(stream), [&] {
     return driver::cuMemAllocFromPoolAsync_ptsz(address, bytes, pool, stream);
   });
 }
