@@ -5,6 +5,18 @@ target_compile_options(unit_tests PRIVATE -O0)
 target_link_libraries(unit_tests PRIVATE gpuseat_cli gpuseat_diagnose GTest::gtest_main)
 add_test(NAME unit_tests COMMAND unit_tests --gtest_brief=1)
 
+# The shim's wrappers and accounting, without the files that need a real driver or a real job.
+set(shim_accounting
+  allocations context_hooks contexts debug_log graph_hooks graphs memory_hooks memory_tracker meter
+  overhead physical_memory pools seat_account stream_hooks)
+list(TRANSFORM shim_accounting REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/shim/\\0.cpp")
+file(GLOB shim_test_sources CONFIGURE_DEPENDS unit/shim/*.cpp)
+add_executable(shim_tests ${shim_accounting} ${shim_test_sources})
+target_compile_options(shim_tests PRIVATE -O0)
+target_link_libraries(shim_tests PRIVATE gpuseat_settings GTest::gtest_main)
+set_target_properties(shim_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+add_test(NAME shim_tests COMMAND shim_tests --gtest_brief=1)
+
 # Jobs for the end-to-end tests to run.
 foreach(name exec_chain occupy)
   add_executable(${name} programs/${name}.c)

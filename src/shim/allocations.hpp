@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "shim/meter.hpp"
 #include "shim/table.hpp"
 
@@ -21,32 +23,35 @@ class Allocations {
 public:
   static constexpr Bytes k_largest_sharing_a_page = 1 << 20;
 
-  // What take() removed, so that it can be put back if the free fails.
+  // What take() found at an address.
   struct Taken {
-    bool found;
-    bool shares_page;
-    Allocation allocation;
-    Bytes freed;
+    std::optional<Allocation> allocation;  // removed, and to be added again if the free fails
+    bool shares_page;                      // nothing is removed until leave_page()
   };
 
-  // Returns the bytes that this adds to the process's use.
-  Bytes add(uint64_t address, const Allocation& allocation, bool shares_page);
+  void add(uint64_t address, const Allocation& allocation);
 
   // Comes before the driver's free, after which another thread may be given the address.
   Taken take(uint64_t address);
 
+  // Adds a small allocation, and returns the bytes that this adds to the process's use.
+  Bytes join_page(uint64_t address, const Allocation& allocation, Meter& meter);
+
+  // Comes after the driver's free, so that the page counts for as long as the driver keeps it.
+  void leave_page(uint64_t address, Meter& meter);
+
   void release_context(Context context, Meter& meter);
 
 private:
-  struct Counted {
+  struct Page {
     Allocation allocation;
     uint32_t users;
   };
 
   struct alignas(64) Shard {
     Mutex mutex;
-    Table<Counted> by_address;
-    Table<Counted> by_page;
+    Table<Allocation> by_address;
+    Table<Page> by_page;
   };
 
   static constexpr size_t k_shards = 61;

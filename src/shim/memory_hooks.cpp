@@ -23,9 +23,13 @@ Status count_memory(const char* call, const Address* address, const Bytes& bytes
   if (status == k_success && bytes != 0) {
     const Allocation allocation{round_up(bytes, k_page_bytes), context.handle, nullptr,
                                 context.device};
-    const bool shares_page = bytes <= Allocations::k_largest_sharing_a_page;
-    reservation.settle(
-        static_cast<int64_t>(tracker->memory.add(*address, allocation, shares_page)));
+    Bytes added = allocation.bytes;
+    if (bytes <= Allocations::k_largest_sharing_a_page) {
+      added = tracker->memory.join_page(*address, allocation, tracker->meter);
+    } else {
+      tracker->memory.add(*address, allocation);
+    }
+    reservation.settle(static_cast<int64_t>(added));
   }
   return status;
 }
@@ -80,8 +84,8 @@ Status count_array(const char* call, const Array* array, const ArrayShape3d* sha
       tracker->reserve({call, allocation.bytes}, context.device, allocation.bytes);
   const Status status = reservation.call(create);
   if (status == k_success) {
-    reservation.settle(
-        static_cast<int64_t>(tracker->arrays.add(key_of(*array), allocation, false)));
+    tracker->arrays.add(key_of(*array), allocation);
+    reservation.settle(static_cast<int64_t>(allocation.bytes));
   }
   return status;
 }

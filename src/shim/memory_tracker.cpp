@@ -43,19 +43,18 @@ void MemoryTracker::recount(Ordinal trimmed) {
 }
 
 void MemoryTracker::finish_release(Allocations& from, uint64_t address,
-                                   const Allocations::Taken& taken, bool freed) {
-  const Allocation& allocation = taken.allocation;
-  if (allocation.pool != nullptr) {
-    if (freed) {
-      allocation.pool->end_allocation(allocation.bytes, meter);
-    } else {
-      allocation.pool->record_free(-static_cast<int64_t>(allocation.bytes));
-      from.add(address, allocation, false);
+                                   const Allocation& allocation, bool freed) {
+  const auto bytes = static_cast<int64_t>(allocation.bytes);
+  if (!freed) {
+    if (allocation.pool != nullptr) {
+      allocation.pool->record_free(-bytes);
     }
-    return;
+    from.add(address, allocation);
+  } else if (allocation.pool != nullptr) {
+    allocation.pool->end_allocation(allocation.bytes, meter);
+  } else {
+    meter.add(allocation.device, -bytes);
   }
-  const Bytes restored = freed ? 0 : from.add(address, allocation, taken.shares_page);
-  meter.add(allocation.device, static_cast<int64_t>(restored - taken.freed));
 }
 
 }  // namespace gpuseat::shim

@@ -29,12 +29,14 @@ struct MemoryTracker {
   template <typename Free>
   Status release(Allocations& from, uint64_t address, Free free) {
     const Allocations::Taken taken = from.take(address);
-    if (taken.allocation.pool != nullptr) {
-      taken.allocation.pool->record_free(static_cast<int64_t>(taken.allocation.bytes));
+    if (taken.allocation && taken.allocation->pool != nullptr) {
+      taken.allocation->pool->record_free(static_cast<int64_t>(taken.allocation->bytes));
     }
     const Status status = free();
-    if (taken.found) {
-      finish_release(from, address, taken, status == k_success);
+    if (taken.allocation) {
+      finish_release(from, address, *taken.allocation, status == k_success);
+    } else if (taken.shares_page && status == k_success) {
+      from.leave_page(address, meter);
     }
     return status;
   }
@@ -61,7 +63,7 @@ struct MemoryTracker {
   PhysicalMemory physical;
 
 private:
-  void finish_release(Allocations& from, uint64_t address, const Allocations::Taken& taken,
+  void finish_release(Allocations& from, uint64_t address, const Allocation& allocation,
                       bool freed);
 };
 

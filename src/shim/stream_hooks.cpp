@@ -109,7 +109,7 @@ Status count_pooled(const Request& request, const Address* address, Pool handle,
   const Bytes taken = pool->start_allocation(request.bytes);
   const Status status = allocate_from(*tracker, request, *pool, address, taken, stream, allocate);
   if (status == k_success) {
-    tracker->memory.add(*address, {taken, nullptr, pool, pool->device()}, false);
+    tracker->memory.add(*address, {taken, nullptr, pool, pool->device()});
   } else {
     pool->end_allocation(taken, tracker->meter);
   }

@@ -10,6 +10,7 @@ namespace {
 
 TEST(Table, AgreesWithAMap) {
   static Table<int> table;  // it never frees its cells
+  table.erase_if([](uint64_t, int) { return true; });
   std::map<uint64_t, int> expected;
   std::mt19937 random(1);
   for (int step = 1; step <= 50000; ++step) {
