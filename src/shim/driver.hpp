@@ -10,6 +10,7 @@ using namespace cuda;
 
 // Set while this thread is inside such a call. Another wrapper may find its way back to ours,
 // which must then count nothing twice, and go straight to the driver.
+// NOLINTNEXTLINE(bugprone-dynamic-static-initializers): __thread allows no such initialiser
 extern __thread bool t_inside_driver __attribute__((tls_model("initial-exec")));
 
 // The addresses of one of the driver's functions, looked up at its first call.
@@ -42,7 +43,7 @@ Status call_driver(DriverSymbol& symbol, const char* name, Args... args) {
 // driver::cuMemAlloc_v2(...) and so on.
 namespace driver {
 #define GPUSEAT_DECLARE_CALL(symbol, ...)                                             \
-  inline DriverSymbol g_##symbol;                                                     \
+  inline constinit DriverSymbol g_##symbol{};                                         \
   constexpr auto symbol = [](auto... args) { /* NOLINT(bugprone-macro-parentheses) */ \
                                              return call_driver<Status(__VA_ARGS__)>( \
                                                  g_##symbol, #symbol, args...);       \
