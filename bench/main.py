@@ -10,6 +10,7 @@ import diagnosis
 import launch
 import python_claim
 import sweeping
+import tune_noise
 import tuning
 import waiting
 from machine import Machine
@@ -24,9 +25,10 @@ BENCHMARKS = {
     "explain": diagnosis.measure_explain,
     "doctor": diagnosis.measure_doctor,
     "sweep": sweeping.measure,
+    "tune-noise": tune_noise.measure,
     "batch-frameworks": batch_search.measure_frameworks,
 }
-TOO_SLOW_UNASKED = ["batch-frameworks"]
+TOO_SLOW_UNASKED = ["batch-frameworks", "tune-noise"]
 
 
 def main() -> None:

@@ -20,9 +20,10 @@ from fill import LOADERS
 from overhead_rows import launch_rows, step_rows
 from seat_rows import seat_rows
 from speed import speed_rows
+from tune_rows import tune_rows
 from workload_rows import workload_rows
 
-PARTS = ("seats", "workloads", "overhead", "batch", "speed")
+PARTS = ("seats", "workloads", "overhead", "batch", "speed", "tune")
 PACKAGES = (*LOADERS, "cupy", "transformers")
 COMPILERS = ("cc", "nvcc")
 PART_SECONDS = 470  # with the cleaning up after its last row, under 8 minutes
@@ -57,6 +58,7 @@ def make_parts(card: Card, installed: dict[str, str]) -> dict[str, Rows]:
             for name, python in frameworks.items()
         },
         "speed": speed_rows(card.train, frameworks, has_tensor_cores, SIMULATED),
+        "tune": tune_rows(card, installed),
     }
 
 
@@ -132,10 +134,12 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    # A user's habits would change what the checks ask for.
+    # A user's own settings would change what the checks ask for.
     for name in ("GPUS", "DEVICE", "MEMORY", "MODEL", "MIN_MEMORY", "MIN_CC", "MAX_GPUS_PER_USER"):
         os.environ[f"GPUSEAT_{name}"] = "none"
-    for name in ("TUNE", "XLA", "PRECISION", "DETERMINISTIC"):
+    for name in ("TUNE", "XLA", "PRECISION", "DETERMINISTIC", "COMPILE", "LOADER_WORKERS"):
+        os.environ[f"GPUSEAT_{name}"] = "none"
+    for name in ("CHANNELS_LAST", "FUSED_OPTIMIZER", "CUDNN_BENCHMARK"):
         os.environ[f"GPUSEAT_{name}"] = "none"
     # Leaving by an exception ends the running row's processes.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):

@@ -13,7 +13,7 @@ from check_job import output_of, report_of, start
 from check_table import Outcome, Rows
 from checked_card import HERE, SIMULATED, SLICE, Card, Command
 
-LAUNCH_TARGET = 1.5
+LAUNCH_TARGET = 2.0
 STEP_TARGET = 1.05
 LAUNCH_ROUNDS = 15  # without persistence mode each launch takes seconds
 

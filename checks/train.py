@@ -1,7 +1,7 @@
 """Trains a convolutional or a transformer model on made-up data, and prints its speed as JSON.
 
-The Keras variants know nothing of gpuseat. PyTorch and JAX have no switch for mixed precision, so
-theirs read GPUSEAT_MIXED_DTYPE, as docs/tuning.md tells users to.
+The PyTorch and Keras variants know nothing of gpuseat. JAX has no switch for mixed precision, so
+its variant reads GPUSEAT_MIXED_DTYPE.
 """
 
 from __future__ import annotations
@@ -64,16 +64,13 @@ def torch_trainer(shape: Shape) -> Trainer:
         inputs = inputs.permute(0, 3, 1, 2)
     model = nn.Sequential(*layers).to(device)
     optimizer = torch.optim.SGD(model.parameters(), 0.001)
-    scaler = torch.amp.GradScaler(device, enabled=MIXED_DTYPE == "float16")
 
     def run(steps: int) -> float:
         for _ in range(steps):
             optimizer.zero_grad()
-            with torch.autocast(device, enabled=bool(MIXED_DTYPE)):
-                loss = (model(inputs).float() - 1).square().mean()
-            scaler.scale(loss).backward()
-            scaler.step(optimizer)
-            scaler.update()
+            loss = (model(inputs) - 1).square().mean()
+            loss.backward()
+            optimizer.step()
         return float(loss.item())
 
     return Trainer(device == "cuda", run)

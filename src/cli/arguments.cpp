@@ -147,7 +147,9 @@ Invocation parse_arguments(const Command& command, int argc, char** argv) {
     if (flag == nullptr || result == '?') {
       refuse_flag(command, flags, word);
     }
-    if (result == ':' || (optarg != nullptr && std::string_view(optarg).starts_with("--"))) {
+    const bool took_next_flag =
+        optarg == argv[optind - 1] && std::string_view(optarg).starts_with("--");
+    if (result == ':' || took_next_flag) {
       throw request_error("--{} needs a value", flag->name)
           .with_remedy("write --{} {}", flag->name, flag->value_name());
     }

@@ -81,6 +81,9 @@ int report_tuning(const Invocation& invocation, const tune::Answer& answer) {
 int run_tune(const Invocation& invocation) {
   const tune::Options options = tune_options(invocation);
   if (const auto path = invocation.option("save")) {
+    if (path->empty()) {
+      throw request_error("--save needs a file").with_remedy("write it like --save fast.toml");
+    }
     tune::check_save_path(*path);
   }
   try {

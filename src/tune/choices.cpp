@@ -57,6 +57,10 @@ Choices guarded_choices(const Circumstances& circumstances, const StepReport& jo
   if (const auto workers = more_workers(circumstances, best, kept)) {
     choices.push_back(*workers);
   }
+  // Computing faster would only make it wait longer. With workers, the two overlap.
+  if (best.input_wait.value_or(0) >= (loader_workers_in(kept) > 0 ? 0.3 : 0.9)) {
+    return choices;
+  }
   add_precisions(circumstances, job, kept, choices);
   const bool is_torch = job.framework == "torch";
   const bool convolves = is_torch && job.traits.contains("convolutions");
@@ -65,7 +69,7 @@ Choices guarded_choices(const Circumstances& circumstances, const StepReport& jo
                                     !request.cudnn_benchmark && !request.deterministic);
   add_switch("fused_optimizer",
              job.traits.contains("fusable_optimizer") && !request.fused_optimizer);
-  add_switch("tune", !request.tune);
+  add_switch("tune", !request.tune && !circumstances.has_every_cpu);
   // Last, as its trial is the longest. JAX compiles by itself.
   add_switch("compile", job.framework != "jax" && !job.framework.empty() &&
                             !job.traits.contains("own_compile") && !request.compile);

@@ -32,6 +32,8 @@ struct Circumstances {
   TensorCores tensor_cores = TensorCores::none;  // of the seat's weakest card
   bool cpu_has_bfloat16 = false;
   unsigned cores = 1;
+  bool has_every_cpu =
+      false;  // and no GPU, so that --tune would leave its thread pools as they are
 };
 
 // The option to try next on top of `kept`, the likeliest cure first; nothing if none is left.

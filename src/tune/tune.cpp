@@ -27,6 +27,7 @@ bool cpu_has_bfloat16() {
 Circumstances circumstances_of(const PreparedJob& job, const Request& request) {
   Circumstances circumstances{
       .request = request, .cpu_has_bfloat16 = cpu_has_bfloat16(), .cores = usable_core_count()};
+  circumstances.has_every_cpu = !job.claim && circumstances.cores == allowed_cpus().size();
   if (const std::vector<Device> devices = job.describe_devices(); !devices.empty()) {
     circumstances.tensor_cores = tensor_cores_of(std::ranges::min(devices, {}, tensor_cores_of));
   }
