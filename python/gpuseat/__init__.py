@@ -23,6 +23,7 @@ from gpuseat._errors import (
 from gpuseat._records import Gpu, GpuStatus, ProcessStatus, SeatStatus, WaiterStatus
 from gpuseat._seat import Seat, claim, current_seat, release
 from gpuseat._status import Status, status
+from gpuseat._step import step
 
 # The build reads it here.
 __version__ = "0.1.0"
@@ -69,4 +70,5 @@ __all__ = [
     "find_batch_size",
     "release",
     "status",
+    "step",
 ]

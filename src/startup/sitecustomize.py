@@ -1,6 +1,7 @@
 """Does for a job what only Python can: sizes frameworks to a slice, tunes them, and moves a port.
 
-`gpuseat run` puts this on PYTHONPATH when it has any of that to do.
+`gpuseat run` puts this on PYTHONPATH when it has any of that to do. `batch` and `tune` always do,
+to count a trial's steps.
 
 Left alone, TensorFlow keeps up to 1.8 GiB of a slice unused and JAX a quarter of it. The
 variables that lift those limits would override a script's own limit, or make JAX fall back to the
@@ -165,6 +166,9 @@ sys.meta_path.insert(
 hook = __import__("_gpuseat_hook")
 if any(map(os.environ.get, hook.OPTION_VARIABLES)):
     sys.meta_path.insert(0, AfterImport(dict(hook.AFTER_IMPORT)))
+if os.environ.get("GPUSEAT_TRIAL_PLAN") and os.environ.get("GPUSEAT_TRIAL_DIR"):
+    # In front, so that a trial's patches go around the options' and see what the script sees.
+    sys.meta_path.insert(0, AfterImport(__import__("_gpuseat_hook.trial").trial.start()))
 if os.environ.get("GPUSEAT_CORE_SHARE") and any(map(os.environ.get, RANK_VARIABLES)):
     take_part_of_cores()
 hand_over()
