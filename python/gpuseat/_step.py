@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from importlib import import_module
 
 _IS_TRIAL = "GPUSEAT_TRIAL_PLAN" in os.environ and "GPUSEAT_TRIAL_DIR" in os.environ
 
@@ -18,6 +19,4 @@ def step(loss: object = None) -> None:
     if _IS_TRIAL:
         # The start-up hook has its own copy of the package, and with it the process's counter.
         steps = sys.modules.get("_gpuseat_hook.trial_steps")
-        if steps is None:
-            from gpuseat._hook import trial_steps as steps
-        steps.counter.script_step(loss)
+        (steps or import_module("gpuseat._hook.trial_steps")).counter.script_step(loss)

@@ -88,19 +88,21 @@ def count_fits(module: "Any") -> None:
         counter.step(KERAS_MODEL, "keras", model, terms)
 
 
-def count_single_batches(class_name: str) -> "Callable[[Any], None]":
-    def prepare(module: "Any") -> None:
-        @around(getattr(module, class_name), "train_on_batch")
-        def train(call: "Any", model: "Any", *args: "Any", **kwargs: "Any") -> "Any":
-            counter.listen_to(KERAS_MODEL)
-            logs = call(model, *args, **kwargs)
-            if plan.STEPS and not hasattr(model, "_gpuseat_noted"):
-                model._gpuseat_noted = True
-                note_model(model)
-            counter.step(KERAS_MODEL, "keras", model, [(1.0, loss_in(logs))])
-            return logs
+def count_single_batches(module: "Any") -> None:
+    def train(call: "Any", model: "Any", *args: "Any", **kwargs: "Any") -> "Any":
+        counter.listen_to(KERAS_MODEL)
+        logs = call(model, *args, **kwargs)
+        if plan.STEPS and not hasattr(model, "_gpuseat_noted"):
+            model._gpuseat_noted = True
+            note_model(model)
+        counter.step(KERAS_MODEL, "keras", model, [(1.0, loss_in(logs))])
+        return logs
 
-    return prepare
+    # Its class has another name in each backend and release.
+    for owner in list(vars(module).values()):
+        is_own_class = isinstance(owner, type) and owner.__module__ == module.__name__
+        if is_own_class and "train_on_batch" in vars(owner):
+            around(owner, "train_on_batch")(train)
 
 
 def unconverted(function: "Any") -> None:
@@ -149,7 +151,7 @@ def watch_tapes(tf: "Any") -> None:
 
 def set_up_jax_trainer(module: "Any") -> None:
     """TensorFlow fetches data inside its graph, unseen, and PyTorch through a DataLoader."""
-    count_single_batches("JAXTrainer")(module)
+    count_single_batches(module)
     if not plan.STEPS:
         return
 
@@ -162,14 +164,14 @@ def set_up_jax_trainer(module: "Any") -> None:
 AFTER_IMPORT: "dict[str, Callable[[Any], None]]" = {
     "tensorflow": watch_tapes,
     "keras.src.callbacks.callback_list": count_fits,
-    "keras.src.backend.tensorflow.trainer": count_single_batches("TensorFlowTrainer"),
-    "keras.src.backend.torch.trainer": count_single_batches("TorchTrainer"),
+    "keras.src.backend.tensorflow.trainer": count_single_batches,
+    "keras.src.backend.torch.trainer": count_single_batches,
     "keras.src.backend.jax.trainer": set_up_jax_trainer,
     "keras.src.optimizers.base_optimizer": count_updates("BaseOptimizer", "apply"),
 }
 for _keras_2 in ("tf_keras.src", "keras.src", "keras"):
     AFTER_IMPORT[_keras_2 + ".callbacks"] = count_fits
-    AFTER_IMPORT[_keras_2 + ".engine.training"] = count_single_batches("Model")
+    AFTER_IMPORT[_keras_2 + ".engine.training"] = count_single_batches
     AFTER_IMPORT[_keras_2 + ".optimizers.optimizer"] = count_updates(
         "_BaseOptimizer", "apply_gradients"
     )
