@@ -12,6 +12,9 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+# Most of the compiler's time goes on the headers that a target's files share.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(stand_ins ${CMAKE_BINARY_DIR}/lib/gpuseat-sim)
 
 include_directories(${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
@@ -96,6 +99,8 @@ file(CONFIGURE OUTPUT ready_machines.inc CONTENT "${ready_machines}" @ONLY)
 
 add_executable(gpuseat-sim launcher/environment.cpp launcher/machine_file.cpp launcher/main.cpp
   launcher/report.cpp launcher/state_file.cpp)
+# It only sets the machine up. The libraries stay optimised, because benchmarks time them.
+target_compile_options(gpuseat-sim PRIVATE -O0)
 target_link_libraries(gpuseat-sim PRIVATE sim_state dep_fmt dep_toml)
 set_target_properties(gpuseat-sim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 add_dependencies(gpuseat-sim sim_cublas sim_cublas_lt sim_cudnn sim_cusolver sim_driver
