@@ -66,6 +66,23 @@ need_lint_tools() {
   need_packages clang-format clang-tidy shellcheck
 }
 
+# Reads a build's output. Shows one updating line on a terminal, and otherwise a line every 10 s.
+# Whatever is not progress goes to standard output.
+show_progress() {
+  local line shown=$SECONDS
+  while IFS= read -r line; do
+    if [[ ! $line =~ ^\[\ *([0-9]+)%\] ]]; then
+      echo "$line"
+    elif [[ -t 2 ]]; then
+      printf '\r%3d%% built' "${BASH_REMATCH[1]}" >&2
+    elif ((SECONDS - shown >= 10)); then
+      printf '%3d%% built\n' "${BASH_REMATCH[1]}" >&2
+      shown=$SECONDS
+    fi
+  done
+  [[ ! -t 2 ]] || printf '\r\e[K' >&2
+}
+
 # build DIRECTORY [CMAKE OPTION...]
 build() {
   local directory=$1 printed
@@ -75,5 +92,17 @@ build() {
     grep -A4 '^gpuseat needs libraries' <<<"$printed" >&2 || echo "$printed" >&2
     exit 1
   fi
-  cmake --build "$directory" --parallel "$jobs" >/dev/null
+  # NINJA_STATUS makes Ninja count as make does.
+  if ! printed=$(NINJA_STATUS='[%p] ' cmake --build "$directory" --parallel "$jobs" |
+    show_progress); then
+    echo "$printed" >&2
+    exit 1
+  fi
+}
+
+# Tests send Ctrl-C and hang-ups, which a script that is run with & or nohup would have them ignore.
+# They wait much of the time, so each core gets two. The limit is for the frameworks' memory.
+run_pytest() {
+  env --default-signal "$tools/pytest" -q --numprocesses $((2 * jobs)) --maxprocesses 8 \
+    --dist worksteal "$@"
 }
