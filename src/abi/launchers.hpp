@@ -36,6 +36,7 @@ inline bool in_slurm_step() {
   return terminal < 0 || close(terminal) != 0;
 }
 
+// The variables that one launcher sets in its ranks.
 struct Launcher {
   const char* name;
   bool (*condition)();  // if not null, the rest counts only while this holds

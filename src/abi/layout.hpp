@@ -72,7 +72,7 @@ struct Entry {
 };
 static_assert(sizeof(Entry) == 80);
 
-// TrialMemory for later formats to grow, and a bound on what a huge file can make anyone read.
+// Room for later formats to grow, and a bound on what a huge file can make anyone read.
 constexpr uint32_t k_largest_header = 1 << 16;
 constexpr uint32_t k_largest_entry = 1 << 12;
 constexpr uint32_t k_most_entries = 256;

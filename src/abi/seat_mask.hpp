@@ -35,11 +35,13 @@ inline int index_in_container(const char* cards, const char* uuid) {
   }
 }
 
+// One of a seat's cards, by both of its names.
 struct SeatCard {
   const char* uuid;
   unsigned index;
 };
 
+// The seat's cards that a mask shows, in its order.
 struct SeatMask {
   static constexpr int k_most_cards = 64;
 

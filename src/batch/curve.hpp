@@ -5,6 +5,7 @@
 
 namespace gpuseat::batch {
 
+// Memory as a straight line in the batch size.
 struct Line {
   Bytes fixed = 0;
   Bytes per_sample = 0;

@@ -5,6 +5,7 @@
 
 namespace gpuseat::batch {
 
+// What running at one size showed.
 struct Trial {
   BatchSize size = 0;
   bool fits = false;

@@ -92,10 +92,9 @@ Json waiter_json(const Overview::Waiter& waiter) {
 }
 
 Json job_fields(const PreparedJob& job) {
-  const Claim* claim = job.claim ? &*job.claim : nullptr;
   Json json{{"env", Json::object()},
             {"gpus", Json::array()},
-            {"seat", id_json(claim != nullptr ? claim->seat.id : 0)},
+            {"seat", id_json(job.claim ? job.claim->seat.id : 0)},
             {"unset", job.environment.removals()},
             {"cpus", unless_empty(job.environment.cpus())},
             {"usable_cores", usable_core_count()}};
@@ -103,10 +102,11 @@ Json job_fields(const PreparedJob& job) {
     json["env"][name] = value;
   }
   for (const Device& device : job.describe_devices()) {
+    const Seat& seat = job.claim.value().seat;
     Json gpu = device_json(device);
-    const Bytes slice = claim->seat.share_of(device.uuid)->bytes;
+    const Bytes slice = seat.share_of(device.uuid)->bytes;
     gpu["memory"] = unless_empty(slice);
-    gpu["framework_memory"] = slice != 0 ? Json(framework_allowance(claim->seat, device)) : Json();
+    gpu["framework_memory"] = slice != 0 ? Json(framework_allowance(seat, device)) : Json();
     json["gpus"].push_back(std::move(gpu));
   }
   return json;

@@ -4,6 +4,7 @@
 
 namespace gpuseat::cli {
 
+// What the terminal can show.
 struct TextStyle {
   size_t width = 80;
   bool colour = false;

@@ -11,6 +11,7 @@ namespace gpuseat {
 // In rising order of precedence.
 enum class Source { built_in, system_file, user_file, environment, named_file, flag };
 
+// A setting's text as it was given, and where.
 struct SettingValue {
   std::string text;
   Source source = Source::built_in;

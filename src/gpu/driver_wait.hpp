@@ -11,15 +11,17 @@ namespace gpuseat {
 class DriverWait {
 public:
   DriverWait() {
-    constexpr Duration k_longest_gap = std::chrono::milliseconds(100);
+    constexpr Duration k_longest_gap = std::chrono::milliseconds(400);
     const Moment start = now();
     if (start - s_last_end.load() > k_longest_gap) {
-      s_series_start = start;
+      s_earlier_calls = Duration{};
     }
     s_call_start = start;
   }
   ~DriverWait() {
+    const Duration spent = in_these_calls();
     s_call_start = k_never;
+    s_earlier_calls = spent;
     s_last_end = now();
   }
   DriverWait(const DriverWait&) = delete;
@@ -30,12 +32,12 @@ public:
 
   // The same, with the calls that came right before it.
   static Duration in_these_calls() {
-    return s_call_start.load() == k_never ? Duration{} : now() - s_series_start.load();
+    return s_call_start.load() == k_never ? Duration{} : s_earlier_calls.load() + in_this_call();
   }
 
 private:
   static inline constinit std::atomic<Moment> s_call_start{k_never};
-  static inline constinit std::atomic<Moment> s_series_start{};
+  static inline constinit std::atomic<Duration> s_earlier_calls{};
   static inline constinit std::atomic<Moment> s_last_end{};
 };
 

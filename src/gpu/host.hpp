@@ -7,6 +7,7 @@
 // What gpuseat needs to know about the machine, apart from the GPUs.
 namespace gpuseat {
 
+// The host's RAM, which some GPUs share.
 struct HostMemory {
   Bytes total;
   Bytes available;  // with the cache that the kernel can reclaim

@@ -30,6 +30,7 @@ constexpr Facts k_all = k_name | k_compute_capability | k_size | k_changing;
 // The most that an MPS server holds for itself.
 constexpr Bytes k_mps_server_bytes = 64 * k_mib;
 
+// A process that the driver lists on a device.
 struct GpuProcess {
   pid_t pid = 0;
   std::optional<Bytes> memory;
@@ -74,6 +75,7 @@ using DeviceId = size_t;
 // How two cards are connected, best first.
 enum class Link { nvlink, pcie_switch, pcie_switches, host_bridge, numa_node, system };
 
+// The machine's devices and their links, as far as they have been probed.
 struct Machine {
   std::vector<Device> devices;  // by index, each card followed by its instances
   std::map<std::pair<DeviceId, DeviceId>, Link> links;  // the lower id first

@@ -88,19 +88,19 @@ std::optional<int> wait_for_job(pid_t job, pid_t starter, const KeeperArguments&
 
 Outcome keep(KeeperArguments& arguments, pid_t starter) {
   const Moment started = now();
-  auto [exec_errors, jobs_end] = open_pipe();
-  fcntl(exec_errors.get(), F_SETFL, O_NONBLOCK);
+  Pipe exec_errors = open_pipe();
+  fcntl(exec_errors.reader.get(), F_SETFL, O_NONBLOCK);
   const pid_t job = start_process();
   if (job == 0) {
-    be_job(arguments, jobs_end);
+    be_job(arguments, exec_errors.writer);
   }
-  jobs_end = File();
+  exec_errors.writer = File();
   arguments.seat = File();
 
   const auto status = wait_for_job(job, starter, arguments);
   Outcome outcome{
       .was_ended = !status, .wait_status = status.value_or(0), .duration = now() - started};
-  std::ignore = read(exec_errors.get(), &outcome.exec_error, sizeof outcome.exec_error);
+  std::ignore = read(exec_errors.reader.get(), &outcome.exec_error, sizeof outcome.exec_error);
   if (outcome.was_ended || arguments.lifetime == Lifetime::tied) {
     outcome.has_survivors = !end_descendants(arguments.grace);
   }

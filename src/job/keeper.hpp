@@ -23,6 +23,7 @@ enum class Lifetime {
   detached,  // the job goes on without that process, and what it leaves behind is left alone
 };
 
+// The job that a keeper is to start, and what it is to do about its end.
 struct KeeperArguments {
   Launch launch;
   int log;               // gets the job's output; its input is empty

@@ -12,8 +12,8 @@
 namespace gpuseat {
 
 TiedJob::TiedJob(Launch launch, const File& log, const Signals& signals) {
-  auto [ours, keepers] = open_pipe();
-  m_outcomes = std::move(ours);
+  Pipe outcomes = open_pipe();
+  m_outcomes = std::move(outcomes.reader);
   fcntl(m_outcomes.get(), F_SETFL, O_NONBLOCK);
   m_keeper = start_keeper({.launch = std::move(launch),
                            .log = log.get(),
@@ -21,7 +21,7 @@ TiedJob::TiedJob(Launch launch, const File& log, const Signals& signals) {
                            .name = "job-keeper",
                            .lifetime = Lifetime::tied,
                            .grace = std::chrono::seconds(3),
-                           .report = [pipe = keepers.get()](const Outcome& outcome) {
+                           .report = [pipe = outcomes.writer.get()](const Outcome& outcome) {
                              return write(pipe, &outcome, sizeof outcome) > 0 ? 0 : 1;
                            }});
 }

@@ -10,6 +10,7 @@ namespace gpuseat {
 std::string file_name(const Seat& seat);
 std::string file_name(const Ticket& ticket);
 
+// The ledger as one reading found it.
 struct LedgerContents {
   std::vector<Seat> seats;      // live, oldest first
   std::vector<Ticket> tickets;  // live, less those that have a seat already

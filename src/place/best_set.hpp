@@ -6,6 +6,7 @@
 
 namespace gpuseat {
 
+// A device that could be part of a set.
 struct Choice {
   DeviceId id;
   uint16_t model;

@@ -12,6 +12,7 @@ constexpr Duration k_patience = std::chrono::seconds(3);
 // When each user last got a seat.
 using LastServed = std::map<uid_t, Moment>;
 
+// What the plan has decided for one ticket.
 struct Verdict {
   enum class Kind {
     granted,      // fits now, on `devices`
@@ -26,6 +27,7 @@ struct Verdict {
   const Ticket* leader = nullptr;
 };
 
+// All that the queue's plan rests on besides the board, the time included.
 struct QueueState {
   std::vector<const Ticket*> tickets;  // those of the board's scope
   LastServed last_served;

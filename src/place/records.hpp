@@ -48,6 +48,7 @@ struct Demand {
   friend bool operator==(const Demand&, const Demand&) = default;
 };
 
+// What seats and tickets have in common: whose they are, and since when.
 struct Record {
   RecordId id = 0;
   RecordId parent = 0;  // the seat that this one is nested in
@@ -67,6 +68,7 @@ struct Usage {
   Moment last_active{};
 };
 
+// The devices, or slices of them, that a job has.
 struct Seat : Record {
   std::vector<Share> shares;
   bool exclusive = true;
@@ -90,6 +92,7 @@ struct Seat : Record {
   }
 };
 
+// A request's place in the queue.
 struct Ticket : Record {
   Demand demand;
   Moment due{};  // its owner will have looked again by then, unless it was stopped

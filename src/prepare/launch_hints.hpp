@@ -7,6 +7,7 @@
 // or a default, and never change or refuse the command.
 namespace gpuseat {
 
+// The guesses about one command.
 struct LaunchHints {
   bool uses_torch_launcher = false;
   bool names_several_hosts = false;

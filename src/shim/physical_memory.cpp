@@ -5,10 +5,12 @@
 namespace gpuseat::shim {
 
 // If a table cannot grow, the reference is never dropped, which errs on the safe side.
-void PhysicalMemory::add_handle(PhysicalHandle handle, Block* block) {
+bool PhysicalMemory::add_handle(PhysicalHandle handle, Block* block) {
   if (Handle* known = m_handles.add(handle)) {
     *known = {block, known->references + 1};
+    return true;
   }
+  return false;
 }
 
 void PhysicalMemory::drop(Block* block, Meter& meter) {
@@ -22,7 +24,9 @@ void PhysicalMemory::record(PhysicalHandle handle, Ordinal device, Bytes bytes) 
   const Lock lock(m_mutex);
   if (auto* block = static_cast<Block*>(std::malloc(sizeof(Block)))) {
     *block = {bytes, device, 1};
-    add_handle(handle, block);
+    if (!add_handle(handle, block)) {
+      std::free(block);
+    }
   }
 }
 

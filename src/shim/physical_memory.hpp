@@ -38,7 +38,7 @@ private:
   };
 
   // These are called under the lock. A table takes over the caller's reference to the block.
-  void add_handle(PhysicalHandle handle, Block* block);
+  bool add_handle(PhysicalHandle handle, Block* block);
   void add_mapping(Mapping* mapping);
   Mapping* take_mappings(Address address, size_t size);
   static void drop(Block* block, Meter& meter);

@@ -8,6 +8,7 @@
 // Messages between two processes, with open files attached.
 namespace gpuseat::sweep {
 
+// What one call of send_message sent.
 struct Message {
   std::vector<std::string> fields;  // none holds a NUL
   std::vector<File> files;

@@ -11,6 +11,7 @@ constexpr int k_journal_version = 1;
 constexpr std::string_view k_journal_header = "{\"journal\":\"gpuseat sweep\",\"version\":1}\n";
 constexpr size_t k_largest_end_record = 1024;
 
+// One line of the journal: a job's start, or its end.
 struct Event {
   JobId job = 0;
   std::variant<Start, JobResult> what;

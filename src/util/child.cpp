@@ -77,7 +77,7 @@ pid_t start_process() {
   return child;
 }
 
-std::pair<File, File> open_pipe() {
+Pipe open_pipe() {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) {
     throw Error("cannot open a pipe: {}", std::strerror(errno)).with_remedy("check 'ulimit -a'");
@@ -91,16 +91,16 @@ int shell_status(int wait_status) {
 
 ChildResult run_child(const std::function<int()>& body, Duration limit) {
   const Moment deadline = now() + limit;
-  auto [input, output] = open_pipe();
+  Pipe output = open_pipe();
   const pid_t child = start_process();
   if (child == 0) {
-    be_child(body, output.get());
+    be_child(body, output.writer.get());
   }
   setpgid(child, child);
-  output = File();
+  output.writer = File();
 
   ChildResult result;
-  collect(input.get(), deadline, result.output);
+  collect(output.reader.get(), deadline, result.output);
   int status = 0;
   result.timed_out = !reap(child, deadline, status);
   if (result.timed_out) {

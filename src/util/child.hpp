@@ -13,12 +13,17 @@ namespace gpuseat {
 // fork(), which throws if it fails.
 pid_t start_process();
 
-// The ends to read and to write. Both close on exec.
-std::pair<File, File> open_pipe();
+// Both ends close on exec.
+struct Pipe {
+  File reader;
+  File writer;
+};
+Pipe open_pipe();
 
 // What waitpid gave, as a shell's $?.
 int shell_status(int wait_status);
 
+// What a child printed, and how it ended.
 struct ChildResult {
   std::string output;  // of much, only the end
   bool timed_out = false;

@@ -11,6 +11,7 @@ namespace gpuseat {
 
 using Json = nlohmann::ordered_json;
 
+// How JSON is laid out. With `ascii`, other characters are escaped.
 struct JsonStyle {
   int indent = -1;  // negative for one line
   bool ascii = true;

@@ -33,12 +33,15 @@ using Moment = std::chrono::nanoseconds;
 constexpr Moment k_never = Moment(int64_t{1} << 61);
 Moment now();
 
+// A card's generation, such as 8.6.
 struct ComputeCapability {
   int major = 0;
   int minor = 0;
   friend bool operator==(const ComputeCapability&, const ComputeCapability&) = default;
+  // NOLINTBEGIN(modernize-use-nullptr): it objects to the 0 that the compiler writes
   friend std::strong_ordering operator<=>(const ComputeCapability&,
                                           const ComputeCapability&) = default;
+  // NOLINTEND(modernize-use-nullptr)
 };
 
 // Each throws an Error that shows a valid example.

@@ -6,7 +6,8 @@
 #include <stdlib.h>
 
 int cuMemAlloc_v2(unsigned long long* address, size_t bytes) {
-  void* where = getenv("ROUTE")[0] == 'n' ? RTLD_NEXT : dlopen("libcuda.so.1", RTLD_NOW);
+  const char* route = getenv("ROUTE");
+  void* where = route != NULL && route[0] == 'n' ? RTLD_NEXT : dlopen("libcuda.so.1", RTLD_NOW);
   int (*allocate)(unsigned long long*, size_t) = dlsym(where, "cuMemAlloc_v2");
   fputs("seen\n", stderr);
   return allocate(address, bytes);

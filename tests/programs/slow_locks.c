@@ -9,7 +9,8 @@
 
 static void dawdle_once(char when, useconds_t microseconds) {
   static int s_done;
-  if (!s_done && getenv("DAWDLE")[0] == when) {
+  const char* dawdle = getenv("DAWDLE");
+  if (!s_done && dawdle != NULL && dawdle[0] == when) {
     s_done = 1;
     usleep(microseconds);
   }

@@ -55,7 +55,10 @@ complete -c gpuseat -n __gpuseat_after -l version -d 'Show the release'
 std::string fish_quote(std::string_view text) {
   std::string result = "'";
   for (const char letter : text) {
-    result.append(letter == '\'' || letter == '\\' ? "\\" : "").push_back(letter);
+    if (letter == '\'' || letter == '\\') {
+      result += '\\';
+    }
+    result += letter;
   }
   return result + "'";
 }

@@ -12,7 +12,10 @@ std::string escaped(std::string_view text) {
   std::string result;
   for (const char letter : text) {
     const bool is_special = std::string_view("[]:\\$`").find(letter) != std::string_view::npos;
-    result.append(is_special ? "\\" : "").push_back(letter);
+    if (is_special) {
+      result += '\\';
+    }
+    result += letter;
   }
   return result;
 }

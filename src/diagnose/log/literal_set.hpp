@@ -18,6 +18,7 @@ public:
     size_t position;
     size_t id;
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): it objects to the 0 that the compiler writes
     auto operator<=>(const Hit&) const = default;
   };
 

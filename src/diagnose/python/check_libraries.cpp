@@ -187,7 +187,10 @@ Version cudnn_version(const FrameworkCheck& check, const SharedLibrary& cudnn) {
 Version check_cudnn(const FrameworkCheck& check, const Loader& loader) {
   const Version& needed = check.framework.cudnn;
   const SharedLibrary* cudnn = loader.loaded(fmt::format("libcudnn.so.{}", needed.major()));
-  Version found = cudnn != nullptr ? cudnn_version(check, *cudnn) : Version();
+  if (cudnn == nullptr) {
+    return {};
+  }
+  Version found = cudnn_version(check, *cudnn);
   if (!found) {
     return found;
   }

@@ -30,6 +30,7 @@ std::vector<Cpus> uncrowded_cpus(const std::vector<CardUse>& own,
                                  const std::vector<CardUse>& others, double cores_per_gpu,
                                  const Cpus& usable, const Cores& cores);
 
+// A process's number of threads, and the CPUs that it runs on.
 struct Binding {
   unsigned threads = 1;
   Cpus cpus;  // never more than were allowed

@@ -50,7 +50,7 @@ def test_devices_logical_devices_and_threads(framework_lab):
     import keras, tensorflow as tf
     seat = gpuseat.claim(memory="4G", alloc="preallocate")
     gpuseat.tensorflow.limit_memory(8192)
-    with warns("limited to the 3310 MiB"): gpuseat.tensorflow.initialize()
+    with warns("limited to the 3424 MiB"): gpuseat.tensorflow.initialize()
     """,
     ],
     ids=["imported later, sets growth", "imported first, asks for more"],
