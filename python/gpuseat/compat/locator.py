@@ -17,7 +17,7 @@ class GPUOptimizer:
     def setup_mixed_precision() -> bool:
         """Turns on mixed_float16 if every visible GPU has compute capability 7.0 or more."""
         try:
-            return _setup.enable_mixed_precision()
+            return _enable_mixed_precision()
         except Exception as error:
             warnings.warn(f"mixed precision is not set up: {error}", stacklevel=2)
             return False
@@ -35,6 +35,7 @@ class GPUOptimizer:
         """The largest power of two at which a forward and a backward pass fit, else the minimum.
 
         Raises BatchSizeError if that does not fit either. With no GPU it is the minimum.
+        A maximum below the minimum lowers the minimum.
         """
         _devices.positive("min_batch_size", min_batch_size)
         _devices.positive("max_batch_size", max_batch_size)
@@ -42,12 +43,8 @@ class GPUOptimizer:
             raise RequestError(
                 f"target_memory_usage must be above 0 and at most 1, not {target_memory_usage!r}"
             )
-        if min_batch_size > max_batch_size:
-            raise RequestError(
-                f"min_batch_size={min_batch_size} is above max_batch_size={max_batch_size}; "
-                "lower the one or raise the other"
-            )
-        if not _setup.visible_gpus():
+        min_batch_size = min(min_batch_size, max_batch_size)
+        if not _gpus():
             return min_batch_size
         ceiling = max_batch_size
         if dataset_size is not None:
@@ -71,6 +68,34 @@ class GPUOptimizer:
     @staticmethod
     def enable_xla_compilation() -> None:
         _setup.enable_xla()
+        print("XLA compilation enabled")
+
+
+def _gpus() -> list[Any]:
+    """The visible ones, found by the call that Locator's own tests replace."""
+    import tensorflow as tf
+
+    # Those tests leave this alias alone, so their made-up GPUs do not count as hidden.
+    real = tf.config.experimental.list_physical_devices("GPU")
+    hidden = [gpu for gpu in real if gpu not in _setup.visible_gpus()]
+    return [gpu for gpu in tf.config.list_physical_devices("GPU") if gpu not in hidden]
+
+
+def _enable_mixed_precision() -> bool:
+    import tensorflow as tf
+
+    details = [tf.config.experimental.get_device_details(gpu) for gpu in _gpus()]
+    if not details:
+        print("Mixed precision is off: TensorFlow sees no GPU")
+        return False
+    major, minor = min(detail.get("compute_capability") or (0, 0) for detail in details)
+    if major < 7:
+        found = f"{major}.{minor}" if major else "an unknown one"
+        print(f"Mixed precision is off: it needs compute capability 7.0, and a GPU has {found}")
+        return False
+    tf.keras.mixed_precision.set_global_policy("mixed_float16")
+    print(f"Mixed precision training enabled (compute capability {major}.{minor})")
+    return True
 
 
 def _configure_memory(mode: str, memory_limit: float | None) -> None:

@@ -156,7 +156,7 @@ def test_with_no_gpu(framework_lab):
     script = """
     assert optimal(None, (4,)) == 32 and optimal(None, (4,), min_batch_size=5) == 5
     with raises(ValueError, "target_memory_usage"): optimal(None, (4,), 90)
-    with raises(ValueError, "is above max_batch_size"): optimal(None, (4,), 0.9, 64, 32)
+    assert optimal(None, (4,), max_batch_size=16) == 16
     with raises(gpuseat.NoGpuError): gpuseat.find_batch_size(print)
     """
     run_script(framework_lab("none"), LOCATOR + script, "tensorflow")

@@ -17,10 +17,34 @@ def test_with_no_gpu(framework_lab):
         assert GPUOptimizer.setup_mixed_precision() is False and policy() == "float32"
         optimize(), optimize("preallocate"), optimize("limit", 512)
     assert not tf.config.optimizer.get_jit()
-    GPUOptimizer.enable_xla_compilation()
+    assert "sees no GPU" in printed_by(GPUOptimizer.setup_mixed_precision)
+    assert printed_by(GPUOptimizer.enable_xla_compilation) == "XLA compilation enabled\\n"
     assert tf.config.optimizer.get_jit() == "autoclustering"
     """
     run_script(framework_lab("none"), IMPORT + script, "tensorflow")
+
+
+def test_gpus_that_a_test_makes_up_or_takes_away(framework_lab):
+    script = """
+    from unittest.mock import MagicMock, patch
+    model = tf.keras.Sequential([tf.keras.layers.Dense(2)])
+    assert GPUOptimizer.get_optimal_batch_size(model, (4,), max_batch_size=16) == 16
+    with patch("tensorflow.config.list_physical_devices", return_value=[]):
+        assert GPUOptimizer.setup_mixed_precision() is False
+        assert GPUOptimizer.get_optimal_batch_size(model, (4,)) == 32
+
+    def said_for(**details):
+        with patch("tensorflow.config.list_physical_devices", return_value=[MagicMock()]):
+            with patch("tensorflow.config.experimental.get_device_details", return_value=details):
+                return printed_by(GPUOptimizer.setup_mixed_precision)
+
+    assert "has an unknown one" in said_for()
+    assert "has 6.1" in said_for(compute_capability=(6, 1)) and policy() == "float32"
+    # It has no tensor cores, but the original goes by the number.
+    said = said_for(compute_capability=(7, 5), device_name="NVIDIA GeForce GTX 1660 Ti")
+    assert "enabled (compute capability 7.5)" in said and policy() == "mixed_float16"
+    """
+    run_script(framework_lab("laptop"), IMPORT + script, "tensorflow")
 
 
 @pytest.mark.parametrize("keras", ["2", "3"])
