@@ -105,11 +105,6 @@ def count_single_batches(module: "Any") -> None:
             around(owner, "train_on_batch")(train)
 
 
-def unconverted(function: "Any") -> None:
-    """Keeps AutoGraph from rewriting a patch that a tf.function calls."""
-    function.autograph_info__ = None
-
-
 def count_updates(class_name: str, method: str) -> "Callable[[Any], None]":
     """For a hand-written loop. One that is traced runs no Python at each step."""
 
@@ -131,8 +126,6 @@ def count_updates(class_name: str, method: str) -> "Callable[[Any], None]":
                 counter.step(OPTIMIZER, "keras", optimizer)
             return result
 
-        unconverted(getattr(owner, method))
-
     return prepare
 
 
@@ -145,8 +138,6 @@ def watch_tapes(tf: "Any") -> None:
         if tf.executing_eagerly() and isinstance(target, tf.Tensor) and target.shape.rank == 0:
             counter.add_loss(target)
         return call(tape, target, *args, **kwargs)
-
-    unconverted(tf.GradientTape.gradient)
 
 
 def set_up_jax_trainer(module: "Any") -> None:

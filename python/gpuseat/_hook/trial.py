@@ -1,5 +1,6 @@
 """Makes this process part of a trial: a short run of the user's command by `batch` or `tune`."""
 
+import os
 import sys
 
 from . import trial_plan as plan
@@ -37,6 +38,12 @@ def start() -> "dict[str, Hook]":
         from . import trial_seeds
 
         tables.append(trial_seeds.AFTER_IMPORT)
+    if plan.IS_HARMLESS:
+        from . import trial_files, trial_savers, trial_trackers
+
+        trial_files.install()
+        os.environ.update(trial_trackers.VARIABLES)
+        tables += [trial_savers.AFTER_IMPORT, trial_trackers.AFTER_IMPORT]
     names = {name for table in tables for name in table}
     hooks = {name: in_turn([table[name] for table in tables if name in table]) for name in names}
     for name in names & set(sys.modules):  # a .pth file has imported it

@@ -36,6 +36,7 @@ def around(owner: "Any", name: str) -> "Callable[[Callable[..., Any]], None]":
         def call(*args: "Any", **kwargs: "Any") -> "Any":
             return replacement(original, *args, **kwargs)
 
+        vars(call)["autograph_info__"] = None  # or a tf.function would rewrite it
         setattr(owner, name, call)
 
     return install
