@@ -17,11 +17,19 @@ from machine import Machine, report
 REPOSITORY = Path(__file__).resolve().parent.parent
 sys.path += [str(REPOSITORY / "python"), str(REPOSITORY / "checks")]
 
-from batch_check import TRAINERS, Trainer  # noqa: E402
+from batch_check import Trainer  # noqa: E402
 from gpuseat._batch import converse  # noqa: E402
 
 CURVES_OF_EACH_KIND = 200
 BISECTION_CEILING = 65536
+# The trainers of checks/batch_job.py, and the framework that each needs.
+REAL_MODELS = {
+    "torch": "torch",
+    "resnet": "torch",
+    "five-layers": "torch",
+    "keras": "tensorflow",
+    "jax": "jax",
+}
 Found = tuple[int, int]  # the answer, and the number of trials
 
 
@@ -37,6 +45,17 @@ def double_then_bisect(fits: Callable[[int], bool]) -> Found:
     while fits(size):
         size, trials = 2 * size, trials + 1
     return bisect(fits, size // 2, size, trials)
+
+
+def maximum_above(size: int, fits: Callable[[int], bool]) -> int:
+    """Just below a size that fails, and at most 3% above one that fits."""
+    low, high = size, size * 20 // 19 + 1
+    while fits(high):
+        low, high = high, 2 * high - size
+    while high - 1 > 1.03 * low:
+        middle = (low + high) // 2
+        low, high = (middle, high) if fits(middle) else (low, middle)
+    return high - 1
 
 
 def search(curve: Curve, pooled: bool = False) -> Found:
@@ -78,21 +97,25 @@ def measure(machine: Machine) -> None:
 
 
 def measure_frameworks(machine: Machine) -> None:
-    """Takes minutes, as every size is a real process and two of the three wait before they fail."""
+    """Takes minutes, as every size is a real process and two frameworks wait before they fail."""
     cache = Path(os.environ.get("GPUSEAT_DEV_CACHE", Path.home() / ".cache" / "gpuseat-dev"))
     simulator = [str(machine.build / "bin" / "gpuseat-sim"), "server", "--runtime", "--"]
     gpuseat = ["env", f"GPUSEAT_DIR={machine.scratch}/ledger", *simulator, str(machine.gpuseat)]
     print("Real frameworks in 8 GiB, with no headroom")
-    for framework in TRAINERS:
+    counts, shares = [], []
+    for name, framework in REAL_MODELS.items():
         python = cache / framework / "bin" / "python"
         if not python.exists():
-            report(framework, "not installed")
+            report(name, "not installed")
             continue
-        trainer = Trainer(gpuseat, ["-m", "8G"], str(python), framework, subprocess.DEVNULL)
+        trainer = Trainer(gpuseat, ["-m", "8G"], str(python), name, subprocess.DEVNULL)
         result = trainer.search()
         answer = result["batch_size"]
-        maximum, trials = bisect(trainer.runs_at, 0, 2 * answer + 1)
-        what = f"{framework}: {answer} in {len(result['trials'])} trials; "
-        passed = trainer.runs_at(answer) and answer >= 0.95 * maximum
-        what += f"bisection {maximum} in {trials}"
-        report(what, f"{answer / maximum:.1%}", "runs, within 5%", passed)
+        maximum = maximum_above(answer, trainer.runs_at)
+        counts.append(len(result["trials"]))
+        shares.append(answer / maximum)
+        passed = trainer.runs_at(answer) and shares[-1] >= 0.95
+        what = f"{name}: {answer} in {counts[-1]} trials; the maximum is at most {maximum}"
+        report(what, f"{shares[-1]:.1%}", "runs, within 5%", passed)
+    if counts:
+        report("mean trials", f"{mean(counts):.1f}", "at most 5", mean(counts) <= 5)

@@ -15,18 +15,26 @@ TRAINERS = {"torch": "torch", "tensorflow": "keras", "jax": "jax"}
 
 
 class Trainer:
-    """One framework's script, in the seat that `flags` ask for."""
+    """One of batch_job.py's trainers, in the seat that `flags` ask for."""
 
     def __init__(
-        self, gpuseat: Sequence[str], flags: Sequence[str], python: str, framework: str, log: Any
+        self, gpuseat: Sequence[str], flags: Sequence[str], python: str, trainer: str, log: Any
     ) -> None:
         self._gpuseat = gpuseat
         self._flags = flags
-        self._job = [python, str(JOB), TRAINERS[framework]]
+        self._job = [python, str(JOB), trainer]
         self._log = log
 
     def search(self) -> Any:
-        command = [*self._gpuseat, "batch", "--json", "--headroom", "0", *self._flags, "--"]
+        command = [
+            *self._gpuseat,
+            "batch",
+            "--json",
+            "--headroom=0",
+            "--trial-steps=3",
+            *self._flags,
+            "--",
+        ]
         printed = subprocess.check_output([*command, *self._job, "{}"], stderr=self._log)
         result = find_report(printed.decode(errors="replace"), "trials")
         logs = [Path(trial["log"]) for trial in result["trials"] if trial["log"]]
@@ -45,7 +53,7 @@ def check_batch(
     gpuseat: str, flags: Sequence[str], python: str, framework: str, log: IO[str]
 ) -> tuple[bool, str]:
     """Passes if the answer runs, and a size just over 5% larger does not."""
-    trainer = Trainer([gpuseat], flags, python, framework, log)
+    trainer = Trainer([gpuseat], flags, python, TRAINERS[framework], log)
     result = trainer.search()
     answer = result["batch_size"]
     larger = answer * 20 // 19 + 1

@@ -68,9 +68,11 @@ Trial parse_trial_line(std::string_view line, BatchSize size, size_t cards) {
   Trial trial{.size = size,
               .fits = field(json, "fits") == true,
               .peaks = sizes_in(field(json, "peaks")),
-              .pooled = field(json, "pooled") == true};
+              .pooled = field(json, "pooled") == true,
+              .needs = sizes_in(field(json, "needs"))};
   if (!field(json, "fits").is_boolean() ||
-      (trial.peaks.size() != cards && (trial.fits || !trial.peaks.empty()))) {
+      (trial.peaks.size() != cards && (trial.fits || !trial.peaks.empty())) ||
+      (!trial.needs.empty() && trial.needs.size() != trial.peaks.size())) {
     throw request_error("size {} needs a result, with a peak for each GPU, like {}", size,
                         R"({"fits": true, "peaks": [1073741824]})");
   }

@@ -61,7 +61,7 @@ Options parse_options(const std::function<std::optional<std::string>(std::string
         .with_remedy("swap them, or leave one out");
   }
   if (const auto samples = count("dataset-size", UINT64_MAX)) {
-    const BatchSize tenth = *samples / 10;
+    const BatchSize tenth = std::max<BatchSize>(*samples / 10, 1);
     if (tenth < sizes.min) {
       throw request_error("a tenth of --dataset-size {} is below --min {}", *samples, sizes.min)
           .with_remedy("use --max instead");
@@ -71,7 +71,8 @@ Options parse_options(const std::function<std::optional<std::string>(std::string
   check_sizes(sizes);
   return {sizes,
           parse("headroom", parse_size).value_or(parse_size(given("headroom") ? "0" : "10%")),
-          parse("trial-time", parse_trial_time).value_or(k_never)};
+          parse("trial-time", parse_trial_time).value_or(k_never),
+          static_cast<unsigned>(count("trial-steps", 1'000'000).value_or(0))};
 }
 
 }  // namespace gpuseat::batch

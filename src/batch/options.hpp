@@ -12,6 +12,7 @@ struct Options {
   Sizes sizes;
   Size headroom;
   Duration trial_time = k_never;
+  unsigned trial_steps = 0;  // 0: a trial is not ended by its steps
 };
 
 // `given` has a flag's value, by its name. Throws a request error unless they leave a size to try.

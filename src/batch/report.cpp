@@ -23,8 +23,9 @@ std::string describe_trial(const Search& search, const Trial& trial) {
     return fmt::format("size {} is too large", trial.size);
   }
   const size_t card = search.tightest_card(trial);
-  return fmt::format("size {} fits, with a peak of {} out of {}{}", trial.size,
-                     format_size(trial.peaks[card]), format_size(search.limits()[card]),
+  return fmt::format("size {} fits, {} {} out of {}{}", trial.size,
+                     trial.needs.empty() ? "with a peak of" : "and needs",
+                     format_size(trial.demands()[card]), format_size(search.limits()[card]),
                      trial.peaks.size() > 1 ? " on the tightest GPU" : "");
 }
 

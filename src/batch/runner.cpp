@@ -4,7 +4,9 @@
 
 #include <numeric>
 
+#include "batch/needs.hpp"
 #include "job/diagnosis.hpp"
+#include "job/step_report.hpp"
 #include "ledger/codec.hpp"
 #include "prepare/frameworks.hpp"
 #include "prepare/preload.hpp"
@@ -18,12 +20,29 @@ using namespace std::chrono_literals;
 using Verdict = TrialResult::Verdict;
 
 constexpr Duration k_poll = 20ms;
+// How long the other ranks get to finish their steps, once one has.
+constexpr Duration k_least_time_for_ranks = 300ms;
+constexpr Duration k_most_time_for_ranks = 5s;
+// A script that was told to take only a few steps needs no hint.
+constexpr unsigned k_steps_before_hint = 5;
+constexpr Duration k_training_before_hint = 2s;
 
-std::string with_size(std::string word, const std::string& size) {
-  for (size_t at = 0; (at = word.find("{}", at)) != std::string::npos;) {
-    word.replace(at, 2, size);
+// "{{}}" stands for "{}" itself.
+std::string with_size(std::string_view word, const std::string& size) {
+  std::string result;
+  while (!word.empty()) {
+    if (word.starts_with("{{}}")) {
+      result += "{}";
+      word.remove_prefix(4);
+    } else if (word.starts_with("{}")) {
+      result += size;
+      word.remove_prefix(2);
+    } else {
+      result += word.front();
+      word.remove_prefix(1);
+    }
   }
-  return word;
+  return result;
 }
 
 }  // namespace
@@ -51,6 +70,11 @@ struct Runner::Running {
   Seat seat;
   File seat_file;
   std::string log_path;
+  std::string scratch;
+  Moment started = now();
+  unsigned steps = 0;
+  std::optional<Moment> first_step;
+  std::optional<Moment> first_stop;  // when a process had taken --trial-steps
   Sighting sighting;
   Watch::Finding finding = Watch::Finding::none;
   bool said_out_of_memory = false;
@@ -60,6 +84,7 @@ Runner::Runner(char** command, const Options& options, const Claim& claim, Envir
                NoticeSink notice)
     : m_command(command),
       m_trial_time(options.trial_time),
+      m_trial_steps(options.trial_steps),
       m_environment(std::move(environment)),
       m_notice(std::move(notice)),
       m_memory(claim, options.headroom, m_signals) {
@@ -70,12 +95,14 @@ Runner::Runner(char** command, const Options& options, const Claim& claim, Envir
   m_support_directory = preload.directory;
 }
 
-Launch Runner::launch_of(BatchSize size, const Seat& seat) const {
+Launch Runner::launch_of(BatchSize size, const Running& running) const {
+  const Seat& seat = running.seat;
   const std::string number = std::to_string(size);
   Environment environment = m_environment;
   environment.set(layout::k_seat_variable, format_id(seat.id));
   environment.set("GPUSEAT_BATCH_SIZE", number);
-  make_trial(environment, {}, m_logs.fresh_scratch(), m_support_directory);
+  make_trial(environment, {.steps = m_trial_steps, .is_harmless = m_trial_steps > 0},
+             running.scratch, m_support_directory);
   // On a whole card the real job keeps its framework's own margins, so its trials must too.
   if (m_memory.is_slice()) {
     size_frameworks(environment, seat, m_memory.devices(), m_support_directory);
@@ -117,10 +144,51 @@ bool Runner::log_shows_out_of_memory(const Running& running) const {
   return has_failed;
 }
 
-void Runner::wait_for(Running& running, TiedJob& job) const {
+bool Runner::has_had_its_steps(Running& running) const {
+  const std::vector<StepReport> reports = read_step_reports(running.scratch);
+  for (const StepReport& report : reports) {
+    running.steps = std::max(running.steps, report.steps);
+    if (report.steps > 0 && !running.first_step) {
+      running.first_step = now();
+    }
+    if (report.is_stopped && !running.first_stop) {
+      running.first_stop = now();
+    }
+  }
+  if (!running.first_stop) {
+    return false;
+  }
+  // A rank that is still in its first step has no report yet.
+  const bool are_all_done = std::ranges::all_of(reports, &StepReport::is_final);
+  return now() >=
+         *running.first_stop + (are_all_done ? k_least_time_for_ranks : k_most_time_for_ranks);
+}
+
+void Runner::hint_at_ending(const Running& running) {
+  const bool is_open_ended = m_trial_time == k_never && m_trial_steps == 0;
+  const bool is_late = now() >= running.started + 1min;
+  std::string text;
+  if (is_open_ended && running.steps >= k_steps_before_hint && running.first_step &&
+      now() >= *running.first_step + k_training_before_hint) {
+    text = fmt::format("the trial has taken {} and goes on; --trial-steps 3 would end each sooner",
+                       counted(running.steps, "training step"));
+  } else if (is_late && !running.sighting.on_gpu) {
+    text = "after a minute the trial has not touched the GPU";
+  } else if (is_late && is_open_ended) {
+    text = "after a minute the trial still runs, which --trial-time would end";
+  } else if (is_late && m_trial_time == k_never && running.steps == 0) {
+    text =
+        "after a minute no training step has been seen; in JAX or a loop of your own, call "
+        "gpuseat.step() after each, or use --trial-time";
+  }
+  if (!text.empty() && !std::exchange(m_has_hinted, true)) {
+    m_notice({{fmt::format("{}; its output is in {}", text, running.log_path)}});
+  }
+}
+
+void Runner::wait_for(Running& running, TiedJob& job) {
   Watch watch(m_trial_time);
   Sighting& sighting = running.sighting;
-  Moment next_notice = now() + 1min;
   Moment next_reading{};
   for (; !job.has_ended(); m_signals.pause(k_poll)) {
     observe(running);
@@ -136,13 +204,10 @@ void Runner::wait_for(Running& running, TiedJob& job) const {
     if (running.finding != Watch::Finding::none || running.said_out_of_memory) {
       return;
     }
-    if (sighting.time >= next_notice && (!sighting.on_gpu || m_trial_time == k_never)) {
-      m_notice({{fmt::format(
-          "after a minute the trial {}; its output is in {}",
-          sighting.on_gpu ? "still runs, which --trial-time would end" : "has not touched the GPU",
-          running.log_path)}});
-      next_notice = k_never;
+    if (has_had_its_steps(running)) {
+      break;
     }
+    hint_at_ending(running);
   }
   observe(running);
 }
@@ -189,12 +254,12 @@ void Runner::compare_with_first_fit(const Running& running, TrialResult& result)
 }
 
 TrialResult Runner::run(BatchSize size) {
-  Running running{.log_path = m_logs.log_path(size)};
+  Running running{.log_path = m_logs.log_path(size), .scratch = m_logs.fresh_scratch()};
   const Publication publication = m_memory.seat_trial(running.seat);
   running.seat_file = m_memory.open(running.seat);
   m_signals.pause(0s);
 
-  TiedJob job(launch_of(size, running.seat), m_logs.create_log(size), m_signals);
+  TiedJob job(launch_of(size, running), m_logs.create_log(size), m_signals);
   Outcome outcome;
   try {
     wait_for(running, job);
@@ -219,6 +284,11 @@ TrialResult Runner::run(BatchSize size) {
   result.trial.pooled =
       sighting.allocator != Allocator::direct || (result.trial.fits && sighting.failures.count > 0);
   if (result.trial.fits) {
+    result.trial.needs = read_needs(running.scratch, result.trial.peaks, limits());
+    // XLA computes values again rather than keep them, once memory is short.
+    if (!result.trial.needs.empty()) {
+      result.trial.pooled = sighting.allocator == Allocator::retries_after_refusal;
+    }
     compare_with_first_fit(running, result);
     unlink(std::exchange(result.log, "").c_str());
   }

@@ -46,15 +46,18 @@ public:
 private:
   struct Running;
 
-  Launch launch_of(BatchSize size, const Seat& seat) const;
+  Launch launch_of(BatchSize size, const Running& running) const;
   void observe(Running& running) const;
   bool log_shows_out_of_memory(const Running& running) const;
-  void wait_for(Running& running, TiedJob& job) const;
+  bool has_had_its_steps(Running& running) const;
+  void hint_at_ending(const Running& running);
+  void wait_for(Running& running, TiedJob& job);
   void judge(const Running& running, int wait_status, TrialResult& result);
   void compare_with_first_fit(const Running& running, TrialResult& result);
 
   char** m_command;
   Duration m_trial_time;
+  unsigned m_trial_steps;
   Environment m_environment;
   NoticeSink m_notice;
   Signals m_signals{SIGINT, SIGTERM, SIGHUP, SIGQUIT};
@@ -62,6 +65,7 @@ private:
   std::string m_support_directory;
   TrialDirectory m_logs{"batch"};
   bool m_is_first = true;
+  bool m_has_hinted = false;
   std::optional<Trial> m_first_fit;
   std::optional<Bytes> m_excused;  // the size of that request
 };

@@ -25,19 +25,21 @@ Search::Search(const Sizes& sizes, std::vector<Bytes> limits)
 
 void Search::record(const Trial& trial) {
   m_trials.push_back(trial);
-  m_pooled |= trial.pooled;
   if (trial.fits) {
+    m_knows_needs &= !trial.needs.empty();
     if (prediction().value_or(trial.size) < m_sizes.step_up(m_bracket.fits)) {
       m_stride = std::min<size_t>(3 * m_stride, 1000);
     }
     m_confirmed = was_predicted(trial);
     m_bracket.fits = trial.size;
     for (size_t card = 0; card < m_curves.size(); ++card) {
-      m_curves[card].add(trial.size, trial.peaks[card]);
+      m_curves[card].add(trial.size, trial.demands()[card]);
     }
   } else {
     m_bracket.too_large = trial.size;
   }
+  m_pooled = std::ranges::any_of(
+      m_trials, [this](const Trial& each) { return each.pooled && (each.fits || !m_knows_needs); });
   if (is_over()) {
     m_next.reset();
     return;
@@ -63,7 +65,7 @@ bool Search::was_predicted(const Trial& trial) const {
     return false;
   }
   const auto limit = double(m_limits[card]);
-  const auto peak = double(trial.peaks[card]);
+  const auto peak = double(trial.demands()[card]);
   const double predicted = m_curves[card].predict(trial.size);
   // A program that ends up at the very limit may simply take whatever is there.
   return std::max(peak - predicted, predicted - peak) <= 0.05 * limit && peak < 0.998 * limit;
@@ -118,18 +120,32 @@ BatchSize Search::guess() const {
     return steps[std::min(m_stride, has_failure() ? steps.size() / 2 : steps.size() - 1)];
   }
   if (has_failure() && *predicted >= m_bracket.too_large) {
-    // The peaks were too hopeful. At first they are taken to be not far off.
+    return guess_below_failure(steps);
+  }
+  return aim_at(*predicted);
+}
+
+// The peaks were too hopeful. At first they are taken to be not far off.
+BatchSize Search::guess_below_failure(const std::vector<BatchSize>& steps) const {
+  const BatchSize middle = steps[steps.size() / 2];
+  if (!m_knows_needs) {
     const bool failed_twice = !m_trials.back().fits && !m_trials[m_trials.size() - 2].fits;
     return failed_twice ? middle : steps[steps.size() * 4 / 5];
   }
-  return aim_at(*predicted);
+  // Gaps in the pool have cost the difference: mostly one step, and seldom many.
+  BatchSize size = m_bracket.too_large;
+  const auto failures = std::ranges::count(m_trials, false, &Trial::fits);
+  for (auto step = 0; step < (1 << std::min<ptrdiff_t>(failures - 1, 8)); ++step) {
+    size = m_sizes.step_down(size);
+  }
+  return std::max(size, middle);
 }
 
 // Were no memory fixed, this would be four times too large. Most of the first peak is fixed.
 BatchSize Search::guess_from_one_point() const {
   const Trial& first = m_trials.front();
   const size_t card = tightest_card(first);
-  const double room = double(m_limits[card]) / double(std::max(first.peaks[card], k_mib));
+  const double room = double(m_limits[card]) / double(std::max(first.demands()[card], k_mib));
   const auto size = static_cast<BatchSize>(std::min(4 * room, 1e3) * double(first.size));
   return std::min(size, std::max(k_largest_second_size, 8 * first.size));
 }
@@ -142,12 +158,14 @@ BatchSize Search::aim_at(BatchSize predicted) const {
   if (predicted >= m_sizes.last()) {
     return predicted;
   }
-  return std::min(m_sizes.above(predicted - predicted / 40 - 1), predicted);
+  // Needs leave out a pool's gaps, so the lowest size that would end the search is the best bet.
+  const BatchSize margin = predicted / (m_knows_needs ? 23 : 40);
+  return std::min(m_sizes.above(predicted - margin - 1), predicted);
 }
 
 size_t Search::tightest_card(const Trial& trial) const {
   const auto share = [&](size_t card) {
-    return double(trial.peaks[card]) / double(m_limits[card]);
+    return double(trial.demands()[card]) / double(m_limits[card]);
   };
   size_t tightest = 0;
   for (size_t card = 1; card < trial.peaks.size(); ++card) {

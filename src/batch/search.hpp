@@ -10,8 +10,13 @@ struct Trial {
   BatchSize size = 0;
   bool fits = false;
   std::vector<Bytes> peaks;  // by card; empty if they are not known
-  // The peaks are those of an allocator's pool, so a larger size may fit in the same memory.
+  // A larger size may fit in the same memory, as when the peaks are those of an allocator's pool.
   bool pooled = false;
+  // By card, if the framework has told: the peak that there would be if its pool wasted nothing.
+  std::vector<Bytes> needs;
+
+  // What the search goes by.
+  const std::vector<Bytes>& demands() const { return needs.empty() ? peaks : needs; }
 };
 
 // Decides which size to try next, and when to stop. It does no I/O.
@@ -55,6 +60,7 @@ private:
   bool is_over() const;
   BatchSize guess() const;
   BatchSize guess_from_one_point() const;
+  BatchSize guess_below_failure(const std::vector<BatchSize>& steps) const;
   BatchSize aim_at(BatchSize predicted) const;
 
   Sizes m_sizes;
@@ -64,8 +70,9 @@ private:
   Bracket m_bracket;
   std::optional<BatchSize> m_next;
   bool m_pooled = false;
-  bool m_confirmed = false;  // the largest fit used about what had been predicted
-  size_t m_stride = 1;       // how many steps to go past a prediction that says it is full
+  bool m_knows_needs = true;  // of every fit
+  bool m_confirmed = false;   // the largest fit used about what had been predicted
+  size_t m_stride = 1;        // how many steps to go past a prediction that says it is full
 };
 
 }  // namespace gpuseat::batch

@@ -28,6 +28,14 @@ BatchSize Sizes::step_up(BatchSize size) const {
   return size < last() ? std::min(next, last()) : next;
 }
 
+BatchSize Sizes::step_down(BatchSize size) const {
+  if (size == 0) {
+    return 0;
+  }
+  const BatchSize below = at_most(size - 1);
+  return std::min(above(below * 19 / 20), below);
+}
+
 std::vector<BatchSize> Sizes::steps(BatchSize from, BatchSize to) const {
   std::vector<BatchSize> found;
   for (BatchSize size = from; size < to; size = step_up(size)) {

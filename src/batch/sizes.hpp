@@ -29,6 +29,9 @@ struct Sizes {
   // The smallest size that is worth a trial once `size` fits: one more than 5% larger, or the last.
   BatchSize step_up(BatchSize size) const;
 
+  // The smallest size that ends the search if it fits, once `size` has not. 0 if there is none.
+  BatchSize step_down(BatchSize size) const;
+
   // `from`, and each step up from it that is below `to`: the answers that are told apart.
   std::vector<BatchSize> steps(BatchSize from, BatchSize to) const;
 };

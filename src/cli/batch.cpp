@@ -60,6 +60,9 @@ constexpr CommandOption k_batch_options[] = {
     {"multiple-of", "N", "Try only multiples of N."},
     {"power-of-two", "", "Try only powers of two."},
     {"dataset-size", "N", "The number of samples. A batch is at most a tenth of it."},
+    {"trial-steps", "N",
+     "End a trial, as one that fits, after N training steps, and keep it from saving or logging "
+     "anything. 3 is enough for most scripts."},
     {"trial-time", "DURATION",
      "End a trial, as one that fits, once it has run this long on the GPU. That can miss a later "
      "peak, such as an evaluation's."},
@@ -70,11 +73,11 @@ constexpr CommandOption k_batch_options[] = {
 constexpr Command k_batch_command{
     "batch",
     "Find the largest batch size that fits, by running COMMAND.",
-    "gpuseat batch -- python train.py --steps 3 --batch-size {}\n"
+    "gpuseat batch --trial-steps 3 -- python train.py --batch-size {}\n"
     "size=$(gpuseat batch --memory 8G --trial-time 30s -- python train.py -b {})\n"
-    "# Each {} becomes the size, which is also in GPUSEAT_BATCH_SIZE.\n"
-    "# Warning: trials really run the script, so it may overwrite checkpoints\n"
-    "# and logs. They get GPUSEAT_TRIAL=1 and WANDB_MODE=disabled.",
+    "# Each {} becomes the size, which is also in GPUSEAT_BATCH_SIZE. For {} itself,\n"
+    "# write {{}}. Warning: trials really run the script, so without --trial-steps\n"
+    "# it may overwrite checkpoints and logs. They get GPUSEAT_TRIAL=1.",
     Command::k_job_settings | Command::k_program | Command::k_json,
     batch_command,
     k_batch_options};
@@ -87,6 +90,6 @@ constexpr Command k_batch_search_command{
     "# {\"try\": N} with {\"fits\": true, \"peaks\": [BYTES]} or {\"fits\": false}.",
     Command::k_no_settings | Command::k_json,
     batch_search_command,
-    std::span(k_batch_options).first(std::size(k_batch_options) - 1)};
+    std::span(k_batch_options).first(std::size(k_batch_options) - 2)};
 
 }  // namespace gpuseat::cli

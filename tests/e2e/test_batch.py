@@ -4,10 +4,11 @@ import json
 import os
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
-from lab import GIB, MIB, assert_refused, cards, eventually
+from lab import GIB, MIB, REPOSITORY, assert_refused, cards, eventually
 
 CONTEXT = 400
 # 1000 MiB fixed, and 10 for each sample.
@@ -114,6 +115,7 @@ def test_with_no_headroom_the_card_itself_refuses(make_lab):
         ("--power-of-two --multiple-of 8 --min 20 --max 300", 256),
         ("--dataset-size 1234", 123),
         ("--dataset-size 1234 --max 50", 50),
+        ("--dataset-size 8", 1),
     ],
 )
 def test_the_sizes_can_be_narrowed(single, flags, answer):
@@ -123,10 +125,10 @@ def test_the_sizes_can_be_narrowed(single, flags, answer):
 def test_what_a_trial_is_given(single):
     show = 'echo "$0 $GPUSEAT_BATCH_SIZE $GPUSEAT_TRIAL $WANDB_MODE $TF_FORCE_GPU_ALLOW_GROWTH"'
     script = f'{show} "$(cat)" >> seen; allocate takes 10 "$GPUSEAT_BATCH_SIZE"'
-    command = [*words("--min 7 --max 7 --alloc preallocate", script), "--b={}x{} $HOME"]
+    command = [*words("--min 7 --max 7 --alloc preallocate", script), "--b={}x{} {{}} {{{}}} $HOME"]
     result = single.call(*command, env={"WANDB_MODE": "online"}, input="not for the trial")
     assert result.stdout == "7\n"
-    assert (single.directory / "seen").read_text() == "--b=7x7 $HOME 7 1 disabled true \n"
+    assert (single.directory / "seen").read_text() == "--b=7x7 {} {{}} $HOME 7 1 disabled true \n"
 
 
 def test_the_tightest_card_decides(make_lab):
@@ -219,6 +221,50 @@ def test_trial_time_counts_from_the_first_use_of_the_gpu(single):
     script = f"trap 'echo {{}} >> ended; exit 9' TERM; sleep 0.6; {LINEAR} hang & wait"
     assert search(single, "--trial-time 500ms --max 20", script)["batch_size"] == 20
     assert (single.directory / "ended").read_text().split() == ["2", "20"]
+
+
+TRAIN = f"""
+import os, subprocess, sys, time
+sys.path.append({str(REPOSITORY / "python")!r})
+import gpuseat
+size, pause, steps = sys.argv[1], float(sys.argv[2]), int(sys.argv[3])
+for step in range(steps):
+    time.sleep(pause)
+    each = sys.argv[4:][: step + 1][-1]
+    subprocess.run(["allocate", "takes", each, size], check=True)
+    open("checkpoint", "w").write(size)
+    gpuseat.step()
+"""
+
+
+@pytest.fixture
+def train(single):
+    """Its arguments: the size, a pause, the number of steps, and each step's MiB for a sample."""
+    (single.directory / "train.py").write_text(TRAIN)
+    return f"{sys.executable} train.py {{}}"
+
+
+def test_trial_steps_ends_a_trial_which_then_has_done_no_harm(single, train):
+    (single.directory / "checkpoint").write_text("mine")
+    result = search(
+        single, "-m 8G --headroom 0 --trial-steps 2", f"{train} 0 999 5 10 99; touch on"
+    )
+    assert_near(result, (8192 - CONTEXT) / 10)
+    assert (single.directory / "checkpoint").read_text() == "mine"
+    assert not (single.directory / "on").exists()
+
+
+def test_trial_steps_waits_for_a_slower_rank(single, train):
+    ranks = f"{train} 0 9 1 1 & LOCAL_RANK=1 {train} 0 9 1 4000 && wait"
+    slower = TRAIN.replace("time.sleep(pause)", "time.sleep(step * ('4000' in sys.argv))")
+    (single.directory / "train.py").write_text(slower)
+    assert search(single, "-m 8G --max 2 --trial-steps 2", ranks)["batch_size"] == 1
+
+
+def test_a_trial_that_trains_on_gets_one_hint_and_runs_to_its_end(single, train):
+    result = batch(single, "-m 8G --max 3", f"{train} 0.1 $(({{}} == 2 ? 30 : 1)) 1")
+    assert result.stdout == "3\n" and result.stderr.count("--trial-steps 3 would end") == 1
+    assert (single.directory / "checkpoint").read_text() == "3"
 
 
 def test_a_trial_that_is_ended_before_its_first_step_is_no_answer(single):
@@ -321,6 +367,7 @@ def test_another_failure_stops_the_search_and_is_explained(single):
         ("--headroom 10", "--headroom: '10' has no unit"),
         ("--headroom 9G -m 8G", "leaves nothing"),
         ("--trial-time 0", "--trial-time"),
+        ("--trial-steps 0", "--trial-steps"),
         ("--cpu", "needs a GPU"),
     ],
 )

@@ -28,10 +28,11 @@ def check(lab, framework, *flags):
     log = (lab.directory / "log").read_text()
     assert result.returncode == 0, result.stdout + result.stderr + log[-3000:]
     print(framework, *flags, result.stdout)
+    return int(result.stdout.split()[2])  # the number of trials
 
 
 def test_pytorch_is_within_5_percent_despite_its_cache(framework_lab):
-    check(framework_lab(), "torch", "-m", "4G")
+    assert check(framework_lab(), "torch", "-m", "4G") <= 5
 
 
 @pytest.mark.full

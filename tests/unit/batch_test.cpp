@@ -15,11 +15,17 @@ using Finding = Watch::Finding;
 
 constexpr Bytes k_limit = 16 * k_gib;
 
-Search search_on(const Sizes& sizes, const Need& need, bool pooled = false) {
+Search search_on(const Sizes& sizes, const Need& need, bool pooled = false,
+                 const Need& tensors = {}) {
   Search search(sizes, {k_limit});
   while (const auto size = search.next()) {
     EXPECT_TRUE(sizes.at_most(*size) == *size && *size <= sizes.last()) << *size;
-    search.record({*size, need(*size) <= k_limit, {need(*size)}, pooled});
+    Trial trial{*size, need(*size) <= k_limit, {need(*size)}, pooled, {}};
+    if (tensors && trial.fits) {
+      trial.peaks = {k_limit};
+      trial.needs = {tensors(*size)};
+    }
+    search.record(trial);
     if (search.trials().size() > 100) {
       ADD_FAILURE() << "it does not end";
       break;
@@ -106,7 +112,7 @@ TEST(BatchSearch, OnAnyMonotoneCurveTheAnswerFitsWithinThreeTrialsOfBisection) {
     const Sizes sizes = cases.sizes();
     const Need need = cases.curve();
     const bool pooled = cases.one_in(2);
-    const Search search = search_on(sizes, need, pooled);
+    const Search search = search_on(sizes, need, pooled, cases.one_in(2) ? need : Need());
     const Bisection bisection = bisect(sizes, need);
 
     EXPECT_LE(search.trials().size(), bisection.trials + 3);
@@ -132,6 +138,25 @@ TEST(BatchSearch, ACacheIsSearchedPastThePointWhereItLooksFull) {
     return size <= 700 ? std::min(2 * k_gib + size * 32 * k_mib, k_limit) : k_largest_size;
   };
   EXPECT_GE(search_on({}, need, true).largest_fit(), 665);
+}
+
+TEST(BatchSearch, TheTensorsNeedsLeadPastAPoolAndItsGaps) {
+  const auto tensors = [](BatchSize size) { return 2 * k_gib + size * 16 * k_mib; };  // up to 896
+  for (const auto& [maximum, trials] : {std::pair(880U, 3U), {830, 4}, {750, 6}, {300, 10}}) {
+    const auto need = [&, maximum = maximum](BatchSize size) {
+      return size <= maximum ? tensors(size) : k_largest_size;
+    };
+    const Search search = search_on({}, need, false, tensors);
+    EXPECT_LE(search.trials().size(), trials) << maximum;
+    EXPECT_GE(20 * search.largest_fit(), 19 * maximum);
+  }
+}
+
+TEST(BatchSearch, ACompilerThatSavesMemoryWhenPressedIsSearchedUntilItFails) {
+  const auto tensors = [](BatchSize size) {
+    return 2 * k_gib + size * (size <= 896 ? 16 : 8) * k_mib;
+  };
+  EXPECT_GE(search_on({}, tensors, true, tensors).largest_fit(), 1792 * 19 / 20);
 }
 
 TEST(BatchSearch, FlatPeaksAreNoAnswerUnlessAPoolMayExplainThem) {
