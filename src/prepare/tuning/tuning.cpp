@@ -48,8 +48,8 @@ void add_startup_hook(const TuningContext& context, Environment& environment) {
     }
   } else if (needs_calls(request)) {
     context.listener.remark(
-        "only variables are set: without the Python start-up hook, Keras's policy and PyTorch's "
-        "and TensorFlow's own switches stay as they are");
+        "only variables are set: without the Python start-up hook, precision and the frameworks' "
+        "own switches stay as they are");
   }
 }
 
