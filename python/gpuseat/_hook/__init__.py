@@ -40,9 +40,16 @@ def lazily(file: str, function: str) -> "Callable[[Any], None]":
 AFTER_IMPORT = {
     "tensorflow": lazily("keras_options", "set_up_tensorflow"),
     "keras": lazily("keras_options", "set_up_keras"),
-    "keras.mixed_precision.policy": lazily("keras_options", "set_up_keras_2"),
-    "keras.src.mixed_precision.policy": lazily("keras_options", "set_up_keras_2"),
-    "tf_keras.src.mixed_precision.policy": lazily("keras_options", "set_up_keras_2"),
+    "tf_keras": lazily("keras_options", "set_up_keras"),
     "torch": lazily("torch_options", "set_up_torch"),
+    "torch._dynamo.eval_frame": lazily("torch_options", "set_up_dynamo"),
+    "accelerate.accelerator": lazily("torch_options", "set_up_trainer"),
+    "transformers.training_args": lazily("torch_options", "set_up_trainer"),
+    "lightning.pytorch.trainer.connectors.accelerator_connector": lazily(
+        "torch_options", "set_up_trainer"
+    ),
+    "pytorch_lightning.trainer.connectors.accelerator_connector": lazily(
+        "torch_options", "set_up_trainer"
+    ),
     "jax": lazily("jax_options", "set_up_jax"),
 }
