@@ -142,7 +142,7 @@ TEST(BatchSearch, ACacheIsSearchedPastThePointWhereItLooksFull) {
 
 TEST(BatchSearch, TheTensorsNeedsLeadPastAPoolAndItsGaps) {
   const auto tensors = [](BatchSize size) { return 2 * k_gib + size * 16 * k_mib; };  // up to 896
-  for (const auto& [maximum, trials] : {std::pair(880U, 3U), {830, 4}, {750, 6}, {300, 10}}) {
+  for (const auto& [maximum, trials] : {std::pair(880U, 3U), {830, 4}, {750, 6}, {300, 12}}) {
     const auto need = [&, maximum = maximum](BatchSize size) {
       return size <= maximum ? tensors(size) : k_largest_size;
     };

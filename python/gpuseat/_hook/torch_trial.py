@@ -16,8 +16,18 @@ if TYPE_CHECKING:
 
 def uncompiled(torch: "Any", function: "Callable[..., None]") -> "Callable[..., None]":
     """Inside a compiled function it must run at every step, and not only while that is traced."""
-    disable = getattr(torch, "_disable_dynamo", None)
-    return disable(function) if disable else function
+    is_traced = getattr(getattr(torch, "compiler", None), "is_dynamo_compiling", None)
+    if is_traced is None:
+        return function
+    untraced = torch._disable_dynamo(function)  # which costs more than the function does
+
+    def call(*args: "Any") -> None:
+        if is_traced():
+            untraced(*args)
+        else:
+            function(*args)
+
+    return call
 
 
 def is_capturing() -> bool:
@@ -76,24 +86,24 @@ def count_steps(torch: "Any") -> None:
 
 def watch_losses(torch: "Any") -> None:
     """The loss is what backward() is called on, less a GradScaler's factor."""
-    depth = 0  # backward() calls itself, and so does activation checkpointing
+    is_running = False  # backward() calls itself, and so does activation checkpointing
     factor = None
 
     def enter(loss: "Any") -> None:
-        nonlocal depth, factor
-        depth += 1
-        if depth == 1:
-            if isinstance(loss, torch.Tensor) and loss.numel() == 1 and not is_capturing():
-                counter.add_loss(loss if factor is None else loss.detach() / factor.to(loss.device))
-            factor = None
+        nonlocal is_running, factor
+        if isinstance(loss, torch.Tensor) and loss.numel() == 1 and not is_capturing():
+            counter.add_loss(loss if factor is None else loss.detach() / factor.to(loss.device))
+        is_running, factor = True, None
 
     def leave() -> None:
-        nonlocal depth
-        depth -= 1
+        nonlocal is_running
+        is_running = False
 
     enter_backward, leave_backward = uncompiled(torch, enter), uncompiled(torch, leave)
 
     def backward(call: "Any", *args: "Any", **kwargs: "Any") -> "Any":
+        if is_running:
+            return call(*args, **kwargs)
         enter_backward(args[0] if args else None)
         try:
             return call(*args, **kwargs)
@@ -107,7 +117,7 @@ def watch_losses(torch: "Any") -> None:
     def scale(call: "Any", scaler: "Any", *args: "Any", **kwargs: "Any") -> "Any":
         nonlocal factor
         scaled = call(scaler, *args, **kwargs)
-        if depth == 0 and scaler.is_enabled():
+        if not is_running and scaler.is_enabled():
             factor = scaler._scale
         return scaled
 

@@ -176,8 +176,9 @@ AFTER_IMPORT: "dict[str, Callable[[Any], None]]" = {
         ("save_and_return_nodes", 1, "export_dir", never_real)
     ),
     "tensorflow.python.saved_model.load": routing(("load_partial", 0, "export_dir", _SAVED_MODEL)),
-    "tensorflow.python.ops.gen_summary_ops": routing(
-        ("create_summary_file_writer", 1, "logdir", never_real)
+    "tensorflow.python.ops.summary_ops_v2": routing(
+        ("create_file_writer_v2", 0, "logdir", never_real),
+        ("create_file_writer", 0, "logdir", never_real),
     ),
     "orbax.checkpoint._src.serialization.tensorstore_utils": routing(
         ("build_kvstore_tspec", 0, "directory", read)
