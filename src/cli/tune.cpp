@@ -30,11 +30,11 @@ tune::Options tune_options(const Invocation& invocation) {
   return options;
 }
 
-// The settings that the user gave on this command line, or in its --config, with tune's on top.
-tune::Choices given_and_found(const Settings& settings, const tune::Choices& found) {
+// The settings from `lowest` and higher sources, with tune's on top.
+tune::Choices given_and_found(const Settings& settings, Source lowest, const tune::Choices& found) {
   tune::Choices choices;
   for (const Setting& setting : setting_table()) {
-    if (settings[setting].source >= Source::named_file) {
+    if (settings[setting].source >= lowest) {
       choices.push_back({std::string(setting.name), settings[setting].text});
     }
   }
@@ -53,8 +53,8 @@ std::vector<std::string> run_line(const tune::Choices& choices, char** command) 
 }
 
 int report_tuning(const Invocation& invocation, const tune::Answer& answer) {
-  tune::Choices choices = given_and_found(invocation.settings, answer.choices);
-  const std::vector<std::string> line = run_line(choices, invocation.program);
+  const std::vector<std::string> line = run_line(
+      given_and_found(invocation.settings, Source::named_file, answer.choices), invocation.program);
   if (invocation.json) {
     print(answer_json(answer, line));
   } else if (!answer.failure) {
@@ -65,7 +65,10 @@ int report_tuning(const Invocation& invocation, const tune::Answer& answer) {
     say("its output is in " + answer.trials[0].log);
     return 1;
   }
-  if (const auto path = invocation.option("save")) {
+  const bool has_concluded = !answer.was_interrupted || !answer.choices.empty();
+  if (const auto path = invocation.option("save"); path && has_concluded) {
+    // With the user's own tuning options, wherever they were set: the trials had them too.
+    tune::Choices choices = given_and_found(invocation.settings, Source::user_file, answer.choices);
     std::erase_if(choices,
                   [](const auto& choice) { return !tune::is_tuning_setting(choice.setting); });
     try {
@@ -90,7 +93,7 @@ int run_tune(const Invocation& invocation) {
     return report_tuning(invocation,
                          tune_command(invocation.settings, invocation.program, options));
   } catch (const Interrupted& interrupted) {
-    say("interrupted before anything was measured");
+    say("interrupted, with no answer");
     interrupted.die();
   }
 }

@@ -110,6 +110,7 @@ Outcome keep(KeeperArguments& arguments, pid_t starter) {
 }  // namespace
 
 pid_t start_keeper(KeeperArguments arguments) {
+  log_launch(arguments.launch);
   const pid_t starter = getpid();
   const AllSignalsBlocked blocked;  // the keeper takes only those that it waits for
   if (const pid_t keeper = start_process(); keeper != 0) {

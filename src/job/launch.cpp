@@ -14,11 +14,14 @@
 
 namespace gpuseat {
 
-int become_job(Launch& launch) {
+void log_launch(const Launch& launch) {
   for (const auto& [name, value] : launch.environment.variables()) {
     debug("setting {}={}", name, value);
   }
   debug("executing {}", shell_quote(launch.command[0]));
+}
+
+int become_job(Launch& launch) {
   launch.environment.apply();
   std::ranges::for_each(launch.descriptors, leave_open_across_exec);
   if (launch.escape) {
@@ -51,6 +54,7 @@ void run_job(const Request& request, char** command) {
   if (job.claim && escape) {
     launch.escape = escape->mark;
   }
+  log_launch(launch);
   throw exec_error(command[0], become_job(launch));
 }
 

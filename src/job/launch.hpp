@@ -14,6 +14,9 @@ struct Launch {
   std::optional<layout::Mark> escape;  // a way out of the seat that the user has been told of
 };
 
+// To the debug log, before standard error becomes the job's.
+void log_launch(const Launch& launch);
+
 // Executes the job in place of this process. Returns errno if that fails.
 int become_job(Launch& launch);
 

@@ -23,14 +23,22 @@ Losses last_third(Losses losses, size_t steps) {
   return losses.first(steps).last(std::max<size_t>(steps / 3, 4));
 }
 
-// From the change between neighbours, so that a gap which widens steadily does not count as noise.
-double standard_error_of_gap(Losses a, Losses b) {
+// Of the mean. It goes by the change between neighbours, so that a steady trend is not noise.
+double standard_error(Losses values) {
   double squares = 0;
-  for (size_t i = 1; i < a.size(); ++i) {
-    squares += std::pow((a[i] - b[i]) - (a[i - 1] - b[i - 1]), 2);
+  for (size_t i = 1; i < values.size(); ++i) {
+    squares += std::pow(values[i] - values[i - 1], 2);
   }
-  const auto count = static_cast<double>(a.size());
+  const auto count = static_cast<double>(values.size());
   return std::sqrt(squares / (2 * (count - 1)) / count);
+}
+
+// Other random numbers make the gap about as noisy as the baseline. Any more is the trial's own
+// instability, which must not excuse it.
+double noise_of_gap(Losses expected, Losses found) {
+  std::vector<double> gaps(expected.size());
+  std::ranges::transform(expected, found, gaps.begin(), std::minus());
+  return std::min(standard_error(gaps), 2 * standard_error(expected));
 }
 
 }  // namespace
@@ -57,8 +65,8 @@ std::string loss_departure(Losses baseline, Losses repeat, Losses trial) {
 
   // A loss that hardly moves still differs by the rounding of a 16-bit type.
   constexpr double k_rounding = 0.004;
-  double allowed = std::max({4 * standard_error_of_gap(expected, found),
-                             0.1 * std::abs(start - end), k_rounding * std::abs(end)});
+  double allowed = std::max(
+      {4 * noise_of_gap(expected, found), 0.1 * std::abs(start - end), k_rounding * std::abs(end)});
   if (repeat.size() >= steps && is_finite(repeat)) {
     allowed = std::max(allowed, 3 * std::abs(mean_loss(last_third(repeat, steps)) - end));
   }

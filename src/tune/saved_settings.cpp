@@ -28,8 +28,14 @@ std::filesystem::path real_path(const std::string& path) {
   return error ? std::filesystem::path(path) : real;
 }
 
+// An earlier answer goes, but not what tune never chooses, unless it is about to be written again.
+bool is_replaced(const std::string& key, const Choices& choices) {
+  return (is_tuning_setting(key) && key != "deterministic" && key != "xla") ||
+         std::ranges::count(choices, key, &Choice::setting) > 0;
+}
+
 // The file's other lines.
-std::string without_tuning_lines(std::string_view text) {
+std::string without_replaced_lines(std::string_view text, const Choices& choices) {
   if (text.starts_with("\xef\xbb\xbf")) {
     text.remove_prefix(3);
   }
@@ -37,7 +43,7 @@ std::string without_tuning_lines(std::string_view text) {
   for (const std::string_view line : split(text, '\n')) {
     std::string key(trim(split(line, '=')[0]));
     std::erase_if(key, [](char letter) { return letter == '"' || letter == '\''; });
-    if (!is_tuning_setting(key) && trim(line) != k_heading) {
+    if (!is_replaced(key, choices) && trim(line) != k_heading) {
       kept.append(line).append("\n");
     }
   }
@@ -79,7 +85,7 @@ void check_save_path(const std::string& path) {
 }
 
 void save_choices(const std::string& path, const Choices& choices) {
-  std::string text = without_tuning_lines(read_file(path, 2 * k_mib).value_or(""));
+  std::string text = without_replaced_lines(read_file(path, 2 * k_mib).value_or(""), choices);
   text.append(k_heading).append("\n");
   for (const Choice& choice : choices) {
     text += fmt::format("{} = {}\n", choice.setting, toml_value(choice));

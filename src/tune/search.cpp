@@ -36,8 +36,8 @@ public:
         try_options();
         confirm();
       }
-    } catch (const Interrupted&) {
-      if (m_answer.trials.empty()) {
+    } catch (const Interrupted& interrupted) {
+      if (m_answer.trials.empty() || interrupted.signal != SIGINT) {
         throw;
       }
       m_answer.was_interrupted = true;
@@ -50,22 +50,25 @@ private:
   bool measure_baseline();
   void try_options();
   Trial try_option(const Choice& choice);
-  std::optional<Measurement> run_judged(Trial& trial, Duration limit);
+  std::optional<Measurement> run_judged(Trial& trial, Duration time_left);
   double second_opinion(Trial& trial, double ratio);
   void confirm();
   bool is_settled() const;
   void conclude();
-  void withdraw(Verdict verdict, const std::string& reason);
+  void withdraw(Verdict verdict, const std::string& reason, const std::string& log = "");
   TrialPlan plan_for(const Choices& choices) const;
   Duration time_to_spare() const;
+  Duration hung_after(const Choices& choices) const;
 
   const Circumstances& m_circumstances;
   const Bench& m_bench;
   Answer m_answer;
   Measurement m_baseline;
   std::vector<double> m_repeated_losses;
-  Measurement m_best;  // of the answer's choices
-  Duration m_trial_time{};
+  Measurement m_best;       // of the answer's choices
+  Duration m_trial_time{};  // of the baseline
+  Duration m_longest_run{};
+  bool m_has_compiled = false;
   std::vector<double> m_ratios;  // of the confirming pairs
 };
 
@@ -88,6 +91,13 @@ TrialPlan OptionSearch::plan_for(const Choices& choices) const {
 // Once there is something to confirm, that comes before more options.
 Duration OptionSearch::time_to_spare() const {
   return m_bench.time_left() - (m_answer.choices.empty() ? 0 : 4) * m_trial_time;
+}
+
+// Only the first compilation has a reason to take much longer than the runs before it.
+Duration OptionSearch::hung_after(const Choices& choices) const {
+  const bool compiles_first =
+      !m_has_compiled && std::ranges::count(choices, "compile", &Choice::setting) > 0;
+  return compiles_first ? k_never : 4 * std::max(m_trial_time, m_longest_run) + 20s;
 }
 
 bool OptionSearch::measure_baseline() {
@@ -135,10 +145,12 @@ bool OptionSearch::measure_baseline() {
 }
 
 // Nothing, with the trial's verdict set, if it failed or its loss departed.
-std::optional<Measurement> OptionSearch::run_judged(Trial& trial, Duration limit) {
+std::optional<Measurement> OptionSearch::run_judged(Trial& trial, Duration time_left) {
+  const Duration limit = std::min(time_left, hung_after(trial.choices));
   Attempt attempt = m_bench.run(trial.choices, plan_for(trial.choices), limit);
   if (!attempt.measurement) {
-    trial.verdict = attempt.ran_out_of_time ? Verdict::no_gain : Verdict::failed;
+    const bool budget_ran_out = attempt.ran_out_of_time && limit < hung_after(trial.choices);
+    trial.verdict = budget_ran_out ? Verdict::no_gain : Verdict::failed;
     trial.reason = attempt.ran_out_of_time
                        ? "it had not finished its steps after " + format_duration(attempt.duration)
                        : attempt.failure.cause;
@@ -148,6 +160,14 @@ std::optional<Measurement> OptionSearch::run_judged(Trial& trial, Duration limit
   if (!trial.measurement) {
     trial.measurement = attempt.measurement;
   }
+  if (const StepReport& report = attempt.measurement->report;
+      !report.is_stopped && report.times.size() < m_baseline.report.times.size()) {
+    trial.verdict = Verdict::failed;
+    trial.reason = fmt::format("it gave up after {} steps, where the baseline took {}",
+                               report.times.size(), m_baseline.report.times.size());
+    return std::nullopt;
+  }
+  m_longest_run = std::max(m_longest_run, attempt.duration);
   if (std::string departure = loss_departure(m_baseline.report.losses, m_repeated_losses,
                                              attempt.measurement->report.losses);
       !departure.empty()) {
@@ -172,10 +192,8 @@ double OptionSearch::second_opinion(Trial& trial, double ratio) {
 Trial OptionSearch::try_option(const Choice& choice) {
   Trial trial{.choices = with_choice(m_answer.choices, choice), .verdict = Verdict::no_gain};
   const bool compiles = choice.setting == "compile";
-  // Only compiling has a reason to start late. Anything else that does has hung.
-  const Duration limit =
-      compiles ? time_to_spare() : std::min<Duration>(time_to_spare(), 5 * m_trial_time + 20s);
-  const auto measurement = run_judged(trial, limit);
+  const auto measurement = run_judged(trial, time_to_spare());
+  m_has_compiled |= compiles;
   if (!measurement) {
     return trial;
   }
@@ -249,7 +267,7 @@ void OptionSearch::confirm() {
       run_winner();
     }
     if (winner.verdict == Verdict::failed || winner.verdict == Verdict::changes_results) {
-      withdraw(winner.verdict, "in a second run, " + winner.reason);
+      withdraw(winner.verdict, "in a second run, " + winner.reason, winner.log);
     }
     if (!with || !without.measurement) {
       return;
@@ -259,11 +277,12 @@ void OptionSearch::confirm() {
   }
 }
 
-void OptionSearch::withdraw(Verdict verdict, const std::string& reason) {
+void OptionSearch::withdraw(Verdict verdict, const std::string& reason, const std::string& log) {
   for (Trial& trial : m_answer.trials) {
     if (trial.verdict == Verdict::kept) {
       trial.verdict = verdict;
       trial.reason = reason;
+      trial.log = log;
     }
   }
   m_answer.choices.clear();

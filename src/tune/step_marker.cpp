@@ -37,7 +37,12 @@ void StepMarker::take_line(Moment time) {
     return;
   }
   using Seconds = std::chrono::duration<double>;
-  m_report.times.push_back(Seconds(time - m_start).count());
+  const double seconds = Seconds(time - m_start).count();
+  // A pipe that is flushed takes a moment to empty.
+  if (m_report.times.empty() || seconds > m_report.times.back() + 0.0002) {
+    ++m_lumps;
+  }
+  m_report.times.push_back(seconds);
   const unsigned steps = ++m_report.steps;
   if (steps >= std::max(k_fewest_steps, m_plan.warm_up + 3)) {
     const Seconds timed(m_report.times.back() - m_report.times[m_plan.warm_up - 1]);

@@ -16,6 +16,8 @@ public:
   // Reads for this long, unless the plan's steps are done first.
   void read_for(Duration time);
   const StepReport& report() const { return m_report; }
+  // Whether the lines came in a few lumps, so that their times say nothing.
+  bool was_buffered() const { return m_lumps < std::min(m_report.steps / 2, 8U); }
 
 private:
   void take_line(Moment time);
@@ -28,6 +30,7 @@ private:
   Moment m_start = now();
   std::string m_line;
   StepReport m_report;
+  unsigned m_lumps = 0;
 };
 
 }  // namespace gpuseat::tune

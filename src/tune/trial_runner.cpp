@@ -105,6 +105,10 @@ Problem TrialRunner::why_unmeasured(const Running& running, int wait_status) con
     return {fmt::format("it failed ({}) after {}{}{}", describe_exit(wait_status), steps,
                         why.empty() ? "" : ": ", shorten(printable(why), 200))};
   }
+  if (running.report.steps >= k_fewest_steps && running.marker && running.marker->was_buffered()) {
+    return {"its lines came all at once, so their times say nothing",
+            "have it flush each line, and take out any pipe such as '| tee'"};
+  }
   if (running.report.steps == 0 && running.marker) {
     return {fmt::format("no line of its output had '{}'", m_marker),
             "give --step-marker a text that it prints at each step"};
@@ -155,7 +159,9 @@ Attempt TrialRunner::run(const Choices& choices, const TrialPlan& plan, Duration
   clear_progress();
 
   Attempt attempt{.ran_out_of_time = running.ran_out_of_time, .duration = now() - running.started};
-  if (running.report.is_stopped || (outcome.wait_status == 0 && !running.ran_out_of_time)) {
+  const bool has_finished =
+      running.report.is_stopped || (outcome.wait_status == 0 && !running.ran_out_of_time);
+  if (has_finished && !(running.marker && running.marker->was_buffered())) {
     attempt.measurement = measure(running.report, plan.warm_up);
   }
   if (!attempt.measurement) {

@@ -1,10 +1,12 @@
 #include "tune/tune.hpp"
 
+#include "handoff/options.hpp"
 #include "job/attended.hpp"
 #include "prepare/preload.hpp"
 #include "tune/trial_runner.hpp"
 #include "util/cpus.hpp"
 #include "util/output.hpp"
+#include "util/text.hpp"
 
 namespace gpuseat::tune {
 namespace {
@@ -34,6 +36,12 @@ Circumstances circumstances_of(const PreparedJob& job, const Request& request) {
   return circumstances;
 }
 
+bool is_python(char** command) {
+  const std::string_view name = handoff::base_name(command[0]);
+  return name.starts_with("python") || name.ends_with(".py") || name == "torchrun" ||
+         name == "accelerate";
+}
+
 }  // namespace
 
 Answer tune_command(const Settings& settings, char** command, const Options& options) {
@@ -41,6 +49,12 @@ Answer tune_command(const Settings& settings, char** command, const Options& opt
   refuse_if_rank(request, "tune");
   keep_support_files();
   const NoticeSink notice = terminal_notices(request.quiet);
+  if (!is_python(command)) {
+    notice(
+        {{fmt::format("trials keep only Python from changing your files, so whatever {} itself "
+                      "writes or deletes really happens",
+                      shell_quote(command[0]))}});
+  }
   PreparedJob job =
       prepare_attended(Preparation::claim, without_tuning(settings), {.command = command}, notice);
 

@@ -11,7 +11,8 @@ struct Options {
 };
 
 // Claims a seat, and finds the options with which `command` is fastest in it. It says how it goes
-// on standard error. Throws Interrupted only if nothing has been measured yet.
+// on standard error. After Ctrl-C it gives the best so far, if anything has been measured.
+// Otherwise a signal throws Interrupted.
 Answer tune_command(const Settings& settings, char** command, const Options& options);
 
 }  // namespace gpuseat::tune

@@ -72,6 +72,24 @@ def test_any_program_is_tuned_by_its_lines_and_the_answer_is_saved(lab):
     assert lab.seats() == [] and not list(lab.directory.glob("gpuseat-tune-*"))
 
 
+def test_saving_keeps_the_users_own_tuning_settings(lab):
+    lab.config.write_text('deterministic = true\nprecision = "tf32"\n')
+    flags = ["--step-marker", "iteration", "--save", lab.config]
+    assert lab.gpuseat("tune", *flags, *script(lab, MARKED)).returncode == 0
+    settings = lab.json("config")["settings"]
+    found = [settings[name]["value"] for name in ("deterministic", "precision", "tune")]
+    assert found == ["true", "tf32", "true"]
+
+
+def test_being_killed_is_no_answer_and_a_wrapper_is_warned_of(lab):
+    command = ["sh", "-c", shlex.join(script(lab, MARKED)[1:])]
+    job = lab.spawn("gpuseat", "tune", "--step-marker", "iteration", "--save", "x.toml", *command)
+    assert "whatever sh itself writes or deletes" in job.stderr.readline()
+    assert "baseline" in job.stderr.readline()
+    job.terminate()
+    assert job.wait(30) == -signal.SIGTERM and not (lab.directory / "x.toml").exists()
+
+
 def test_an_option_that_crashes_is_no_answer(lab):
     crashes = f"import os; assert 'OMP_NUM_THREADS' not in os.environ, 'no threads'\n{MARKED}"
     result = lab.gpuseat(
@@ -114,6 +132,7 @@ def test_ctrl_c_gives_the_best_so_far(lab):
         ([], "raise KeyError('lr')", ["exit status 1", "KeyError: 'lr'"]),
         (["--step-marker", "x"], "print('x\\n' * 3)", ["only 3 steps", "at least 8"]),
         (["--step-marker", "x"], "print('y')", ["no line of its output had 'x'"]),
+        (["--step-marker", "x"], "print('x\\n' * 300)", ["came all at once", "flush"]),
         (["--budget", "1s"], "import time; time.sleep(600)", ["before --budget ran out"]),
     ],
 )

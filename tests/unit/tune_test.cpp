@@ -31,6 +31,8 @@ struct ModelledJob {
   std::map<std::string, double> gains;  // by setting
   std::string crashes_with;
   std::string stops_learning_with;
+  std::string gives_up_with;
+  int runs_before_hang = -1;
   double noise = 0.02;
   double input_wait = 0;
   bool has_loss = true;
@@ -38,9 +40,13 @@ struct ModelledJob {
   Duration left = 10min;
   std::mt19937 chance{1};
 
-  Attempt run(const Choices& choices, const TrialPlan& plan) {
+  Attempt run(const Choices& choices, const TrialPlan& plan, Duration limit) {
     if (runs_before_interrupt-- == 0) {
       throw Interrupted{SIGINT};
+    }
+    if (!choices.empty() && runs_before_hang-- == 0) {
+      left -= limit;
+      return {.ran_out_of_time = true, .duration = limit};
     }
     left -= 8s;
     double speed = 10 * std::exp(std::normal_distribution<double>(0, noise)(chance));
@@ -48,6 +54,7 @@ struct ModelledJob {
                       .traits = {"gpu", "convolutions", "fusable_optimizer", "loader"}};
     double floor = 0.5;
     double start = 4;
+    unsigned steps = plan.steps;
     for (const Choice& choice : choices) {
       if (choice.setting == crashes_with) {
         return {.failure = {"it failed"}, .duration = 8s};
@@ -56,16 +63,19 @@ struct ModelledJob {
       if (choice.setting == stops_learning_with) {
         floor = 2.3;
       }
+      if (choice.setting == gives_up_with) {
+        steps = 12;
+      }
       if (choice.setting == "compile") {
         start += 30;
       }
     }
-    for (unsigned step = 0; step < plan.steps; ++step) {
+    for (unsigned step = 0; step < steps; ++step) {
       report.times.push_back(start + step / speed);
       report.waits.push_back(loader_workers_in(choices) == 0 ? input_wait / speed : 0);
     }
     if (has_loss) {
-      report.losses = losses(plan.steps, floor, 1);
+      report.losses = losses(steps, floor, 1);
     }
     return {.measurement = measure(report, plan.warm_up), .duration = 8s};
   }
@@ -73,7 +83,7 @@ struct ModelledJob {
   Answer tune(const Request& request = {}) {
     return find_fastest({.request = request, .tensor_cores = TensorCores::bfloat16, .cores = 8},
                         {.run = [this](const Choices& choices, const TrialPlan& plan,
-                                       Duration) { return run(choices, plan); },
+                                       Duration) { return run(choices, plan, limit); },
                          .time_left = [this] { return left; },
                          .tell = [](const std::string&) {}});
   }
@@ -100,6 +110,16 @@ TEST(Tune, KeepsWhatHelpsAndRejectsWhatCrashesOrStopsLearning) {
   EXPECT_EQ(trial_of(answer, "cudnn_benchmark").verdict, Verdict::no_gain);
   // Each step takes a sixtieth of a second less, and 30 s are to be won back.
   EXPECT_NEAR(trial_of(answer, "compile").steps_to_pay.value_or(0), 1800, 60);
+}
+
+TEST(Tune, RejectsAWinnerThatGivesUpEarlyOrHangsLater) {
+  const Answer early =
+      ModelledJob{.gains = {{"compile", 3}}, .gives_up_with = "compile", .noise = 0.002}.tune();
+  EXPECT_EQ(trial_of(early, "compile").verdict, Verdict::failed);
+  ModelledJob job{.gains = {{"precision", 3}}, .runs_before_hang = 6, .noise = 0.002};
+  const Answer hung = job.tune();
+  EXPECT_EQ(trial_of(hung, "precision").verdict, Verdict::failed);
+  EXPECT_TRUE(hung.choices.empty() && job.left > 5min);
 }
 
 TEST(Tune, TriesWorkersFirstOnlyIfTheJobWaits) {
@@ -171,6 +191,8 @@ TEST(LossGuard, GoesByTheBaselinesOwnSpreadAndRefusesWhatIsNotFinite) {
   auto trial = losses(30, 0.9, 1);
   EXPECT_EQ(loss_departure(baseline, losses(30, 0.7, 1), trial), "");
   trial = baseline;
+  trial[27] = 10000;
+  EXPECT_NE(loss_departure(baseline, baseline, trial), "");
   trial[12] = std::nan("");
   EXPECT_NE(loss_departure(baseline, baseline, trial), "");
   EXPECT_NE(loss_departure(baseline, baseline, {}), "");
