@@ -83,7 +83,7 @@ struct ModelledJob {
   Answer tune(const Request& request = {}) {
     return find_fastest({.request = request, .tensor_cores = TensorCores::bfloat16, .cores = 8},
                         {.run = [this](const Choices& choices, const TrialPlan& plan,
-                                       Duration) { return run(choices, plan, limit); },
+                                       Duration limit) { return run(choices, plan, limit); },
                          .time_left = [this] { return left; },
                          .tell = [](const std::string&) {}});
   }
