@@ -70,10 +70,6 @@ class Tuning:
         if self._changed.get("TF_DETERMINISTIC_OPS") == "1":
             tf.config.experimental.enable_op_determinism()
 
-    def _catch_up_policy(self, policy: Any) -> None:
-        if "GPUSEAT_MIXED_DTYPE" in self._changed:
-            policy.global_policy()  # sets the default, which its public alias would miss
-
     def _catch_up_torch(self, torch: Any) -> None:
         if "OMP_NUM_THREADS" in self._changed and not os.environ.get("MKL_NUM_THREADS"):
             torch.set_num_threads(int(self._changed["OMP_NUM_THREADS"]))

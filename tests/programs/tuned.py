@@ -56,10 +56,26 @@ def tensorflow_state():
         "cluster": has_xla_cluster(),
         "tf32": tf.config.experimental.tensor_float_32_execution_enabled(),
         "deterministic": refuses_unseeded_numbers(),
-        "policy": tf.keras.layers.Dense(1).dtype_policy.name,
         "threads": threads_named(""),
         "inter_op": threads_named("Compute"),
     }
+
+
+def product_type(keras):
+    """The type in which a new Dense layer multiplies while it is trained."""
+    import tensorflow as tf
+
+    layer = keras.layers.Dense(128, kernel_initializer="ones")
+    layer.build((2, 2, 128))
+
+    def forward():
+        with tf.GradientTape():
+            return layer(tf.ones((2, 2, 128)))
+
+    traced = tf.function(forward, autograph=False).get_concrete_function()
+    assert traced.structured_outputs.dtype == tf.float32
+    (product,) = (op for op in traced.graph.get_operations() if "MatMul" in op.type)
+    return product.outputs[0].dtype.name
 
 
 def jax_state():

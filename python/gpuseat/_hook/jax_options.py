@@ -22,6 +22,6 @@ def set_up_jax(jax: "Any") -> None:
     if mixed_dtype():
         notice(
             "jax",
-            "JAX has no switch for mixed precision: only arrays that the script casts to "
-            f"GPUSEAT_MIXED_DTYPE, and Keras's layers, compute in {mixed_dtype()}",
+            "JAX and Flax stay in float32, as they have no safe switch: only Keras's layers, and "
+            f"arrays that the script casts to GPUSEAT_MIXED_DTYPE, compute in {mixed_dtype()}",
         )
