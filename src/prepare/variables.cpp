@@ -28,7 +28,7 @@ constexpr Variable k_variables[] = {
     {"TF_NUM_INTRAOP_THREADS", k_copied, "--tune", "TensorFlow",
      "Sizes the pool within an operation to this seat's share of the cores."},
     {"TF_NUM_INTEROP_THREADS", k_copied, "--tune", "TensorFlow",
-     "Sizes the pool between operations to this seat's share of the cores."},
+     "Keeps the pool between operations from shrinking when the job is bound to fewer CPUs."},
     {"PJRT_NPROC", k_copied, "--tune", "JAX",
      "Sizes XLA's pools to this seat's share of the cores."},
     {"TF_GPU_THREAD_MODE", k_copied, "--tune", "TensorFlow",
@@ -52,7 +52,7 @@ constexpr Variable k_variables[] = {
      "Sets the TF32 switches of TensorFlow and PyTorch that have no variable."},
     {"GPUSEAT_MIXED_DTYPE", k_copied, "--precision",
      "gpuseat's Python start-up hook, and your scripts",
-     "The weakest card's 16-bit type, for Keras's policy and torch.autocast."},
+     "The 16-bit type of mixed precision, for Keras's layers and torch.autocast."},
 
     {"TF_DETERMINISTIC_OPS", k_copied, "--deterministic", "TensorFlow",
      "Uses deterministic kernels, and raises where there is none or no seed is set."},

@@ -32,7 +32,7 @@ def test_each_option_sets_only_its_own_variables(single):
     }
     assert (plain["cpus"], plain["unset"]) == (None, [])
     expected = {
-        "--tune": "OMP_NUM_THREADS TF_NUM_INTRAOP_THREADS TF_NUM_INTEROP_THREADS PJRT_NPROC "
+        "--tune": "OMP_NUM_THREADS TF_NUM_INTRAOP_THREADS PJRT_NPROC "
         "TF_GPU_THREAD_MODE CUDA_CACHE_MAXSIZE JAX_COMPILATION_CACHE_DIR GPUSEAT_CORE_SHARE "
         "GPUSEAT_RANK_VARIABLES",
         "--xla": "TF_XLA_FLAGS",

@@ -55,6 +55,15 @@ def test_a_job_is_bound_near_its_card_but_never_more_widely(make_lab):
     assert f"taskset -c {SECOND}" in explained
 
 
+def test_tensorflows_pool_between_operations_keeps_its_untuned_size(make_lab):
+    lab, show = make_lab(TWO_NODES), ("printenv", "TF_NUM_INTEROP_THREADS")
+    assert lab.call(*ON_BOTH, *TUNE, "-n", "2", *show).stdout == ""
+    assert lab.call(*ON_BOTH, *TUNE, "-d", "1", *show).stdout == "2\n"
+    assert lab.call(*ON_BOTH, *TUNE, "-d", "1", *TUNE, "-m", "1G", *show).stdout == "2\n"
+    own = {"TF_NUM_INTEROP_THREADS": 5}
+    assert lab.call(*ON_BOTH, *TUNE, "-d", "1", *show, env=own).stdout == "5\n"
+
+
 def test_a_job_is_not_bound_to_cores_that_its_neighbours_fill(server):
     assert seen(server, *TUNE, "-d", "7", *PYTHON) == [(1, SECOND)]
     server.occupy("-d", "6")

@@ -15,7 +15,7 @@ constexpr char k_share_variable[] = "GPUSEAT_CORE_SHARE";
 
 // MKL and OpenBLAS follow the first. Setting theirs too would beat a user's own OMP_NUM_THREADS.
 void size_pools(Defaults& defaults, unsigned threads) {
-  for (const char* name : {"OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"}) {
+  for (const char* name : {"OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"}) {
     defaults.offer(name, std::to_string(threads));
   }
   // JAX reads a user's NPROC only while this is unset.
@@ -116,6 +116,11 @@ void take_binding(const Binding& binding, const Cpus& allowed, Defaults& default
   size_pools(defaults, binding.threads);
   if (binding.cpus != allowed) {
     environment.bind(binding.cpus);
+    // TensorFlow sizes this pool by the affinity. Each level of a nested py_function blocks one of
+    // its threads, so any smaller pool can hang a script. An outer job's count is the larger.
+    if (defaults.inherited("TF_NUM_INTEROP_THREADS").empty()) {
+      defaults.offer("TF_NUM_INTEROP_THREADS", std::to_string(allowed.size()));
+    }
   }
 }
 
