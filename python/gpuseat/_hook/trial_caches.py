@@ -13,7 +13,7 @@ _FILLERS = re.compile(
     r"|torch\._dynamo\.(convert_frame|pgo)|torch\._functorch\._aot_autograd\.autograd_cache"
     r"|triton|numba|cupy|jax\._src\.(compilation_cache|lru_cache))(\.|$)"
 )
-_FILLING_FUNCTIONS = ("get_file", "urlretrieve")
+_FILLING_FUNCTIONS = (("keras.src.utils.file_utils", "get_file"), ("urllib.request", "urlretrieve"))
 _SAVING_FUNCTION = re.compile("checkpoint|save_(pretrained|model|state|weights)", re.I)
 _RESULT = re.compile(
     r"checkpoint|ckpt|model|weights|epoch|step|best|last|snapshot|optim|tfevents|\.keras$", re.I
@@ -37,14 +37,15 @@ def _callers() -> "list[tuple[str, str]]":
 def is_library_filling() -> bool:
     # A project may have a package of its own called `datasets`.
     return any(
-        (_FILLERS.match(module) or name in _FILLING_FUNCTIONS) and _is_installed(module)
+        (_FILLERS.match(module) or (module, name) in _FILLING_FUNCTIONS) and _is_installed(module)
         for module, name in _callers()
     )
 
 
 def _is_installed(module: str) -> bool:
     file = getattr(sys.modules.get(module), "__file__", None) or ""
-    return "-packages/" in file or not file.startswith(_START + "/")
+    own = (f"{_START}/", f"{sys.path[0] or _START}/")
+    return "-packages/" in file or not file.startswith(own)
 
 
 def temporary_entry(path: str) -> str:
