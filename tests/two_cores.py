@@ -35,5 +35,7 @@ TUNE = ("gpuseat", "run", "--tune")
 def seen(lab, *command, **options):
     """For each rank: its threads, then its CPUs."""
     result = lab.call(*ON_BOTH, *command, **options)
-    assert result.returncode == 0 and "gpuseat:" not in result.stderr, result.stderr
+    # Under the no-cuda fault, the shim rightly says that the seat's card is missing.
+    said = result.stderr.replace("gpuseat: CUDA will not start", "")
+    assert result.returncode == 0 and "gpuseat:" not in said, result.stderr
     return [tuple(row[1:]) for row in sorted(map(json.loads, result.stdout.splitlines()))]

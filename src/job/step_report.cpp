@@ -31,6 +31,8 @@ StepReport parse_step_report(const Json& json) {
           .losses = numbers_in(json, "losses"),
           .traits = json.value("traits", std::set<std::string>()),
           .tensor_peaks = json.value("tensor_peaks", std::vector<Bytes>()),
+          .pool_peaks = json.value("pool_peaks", std::vector<Bytes>()),
+          .pool_limits = json.value("pool_limits", std::vector<Bytes>()),
           .host_peak = json.value("host_peak", Bytes{0})};
 }
 

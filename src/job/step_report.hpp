@@ -14,8 +14,8 @@ namespace gpuseat {
 struct StepReport {
   unsigned rank = 0;
   unsigned steps = 0;
-  // It has had the steps of its plan and waits to be ended, or it has exited. Until then, only
-  // the fields above are filled in.
+  // It has had the steps of its plan and waits to be ended, or it has exited. Until then, the
+  // fields below are empty, except those on memory in a trial that runs to its end.
   bool is_final = false;
   bool is_stopped = false;  // it waits to be ended
   std::string framework;    // "torch", "keras", "jax", or empty for gpuseat.step() without one
@@ -29,6 +29,9 @@ struct StepReport {
   std::set<std::string> traits;
   // The most that the framework's tensors took on each of its GPUs, in CUDA's order.
   std::vector<Bytes> tensor_peaks;
+  // PyTorch tells how large its pool grew, and TensorFlow and JAX how large theirs may grow.
+  std::vector<Bytes> pool_peaks;
+  std::vector<Bytes> pool_limits;
   Bytes host_peak = 0;
 };
 

@@ -68,6 +68,9 @@ void make_trial(Environment& environment, const TrialPlan& plan, const std::stri
   environment.set("GPUSEAT_TRIAL", "1");
   environment.set("WANDB_MODE", "disabled");
   environment.set_default("PYTHONUNBUFFERED", "1");
+  if (plan.is_seeded) {
+    environment.set_default("PYTHONHASHSEED", "0");  // the hook starts too late for it
+  }
   environment.put_first("PYTHONPATH", support_directory + "/python");
   environment.set("GPUSEAT_TRIAL_DIR", scratch);
   environment.set("GPUSEAT_TRIAL_PLAN", json_text({{"steps", plan.steps},

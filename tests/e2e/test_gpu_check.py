@@ -120,7 +120,7 @@ def test_a_slow_launch_or_step_fails_on_hardware(monkeypatch):
     monkeypatch.syspath_prepend(CHECKS)
     from overhead_rows import LAUNCH_TARGET, STEP_TARGET, judge
 
-    for target, within, beyond in ((LAUNCH_TARGET, 1.4, 1.6), (STEP_TARGET, 1.04, 1.06)):
+    for target, within, beyond in ((LAUNCH_TARGET, 1.9, 2.1), (STEP_TARGET, 1.04, 1.06)):
         assert [judge(ours, 1, "", target, False)[0] for ours in (within, beyond)] == [True, False]
 
 

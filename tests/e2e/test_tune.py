@@ -104,6 +104,7 @@ def test_an_option_that_crashes_is_no_answer(lab):
 def test_an_option_that_changes_the_loss_is_rejected(lab):
     job = """
 import os, time, gpuseat
+assert os.environ["PYTHONHASHSEED"] == "0"
 tuned = "OMP_NUM_THREADS" in os.environ
 for step in range(10**6):
     time.sleep(0.01 if tuned else 0.05)
