@@ -23,11 +23,14 @@ std::optional<std::string>& kept_copy() {
 Problem problem_with_installed_files() {
   const std::string directory = installed_directory();
   Problem problem = why_unusable(directory + "/" GPUSEAT_SHIM_NAME);
+  if (!problem) {
+    problem = why_unusable(directory);
+  }
   for (const char* name :
-       {"", "/python", "/python/sitecustomize.py", "/python/_gpuseat_hook",
+       {"/python", "/python/sitecustomize.py", "/python/_gpuseat_hook",
         "/python/_gpuseat_hook/__init__.py", "/gpuseat-handoff", "/gpuseat-rank-cores"}) {
     if (!problem) {
-      problem = why_unusable(directory + name);
+      problem = why_unusable(directory + name, directory);
     }
   }
   return problem;

@@ -203,6 +203,8 @@ Trial OptionSearch::try_option(const Choice& choice) {
     if (!trial.reason.empty()) {
       return trial;
     }
+    trial.measurement = measurement;
+    trial.measurement->steps_per_second = m_best.steps_per_second * ratio;
   }
   const char* before = m_answer.choices.empty() ? "the baseline" : "the best before it";
   trial.reason = fmt::format("{:.2f}x {}", ratio, before);

@@ -91,12 +91,12 @@ std::string installed_directory() {
   return directory_of(directory_of(program_path())) + "/" GPUSEAT_SHIM_DIRECTORY;
 }
 
-Problem why_unusable(const std::string& path) {
+Problem why_unusable(const std::string& path, std::string_view checked) {
   // In this order, so that nothing can be made between the two looks.
   if (access(path.c_str(), R_OK) != 0) {
     return {path + " is missing", "reinstall gpuseat"};
   }
-  if (const auto part = origin().trust.foreign_part(path)) {
+  if (const auto part = origin().trust.foreign_part(path, checked)) {
     return {"another user could have made or changed " + *part,
             "install gpuseat in a directory that is not open to everybody"};
   }

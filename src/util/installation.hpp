@@ -16,7 +16,8 @@ std::string installed_directory();
 
 // Why the file or directory at `path`, which was found from program_path(), must not be loaded or
 // run: it is missing, or another user could have made it. Empty if it may be.
-Problem why_unusable(const std::string& path);
+// `checked` is a directory above it that has passed already.
+Problem why_unusable(const std::string& path, std::string_view checked = "");
 
 // A copy in the user's cache of what jobs load from installed_directory(), under a path that
 // LD_PRELOAD can hold. It never changes. Nothing if the cache cannot hold one.

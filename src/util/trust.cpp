@@ -50,13 +50,17 @@ Trust::Trust(const std::string& program) : Trust() {
   }
 }
 
-std::optional<std::string> Trust::foreign_part(const std::string& path) const {
+std::optional<std::string> Trust::foreign_part(const std::string& path,
+                                               std::string_view checked) const {
   if (m_is_for_everybody) {
     return std::nullopt;
   }
   const bool has_program = !m_program.empty();
   bool anybody_may_add = false;
   for (const std::string& part : parts_of(path)) {
+    if (part.size() <= checked.size()) {
+      continue;
+    }
     struct stat status {};
     if (lstat(part.c_str(), &status) != 0) {
       return std::nullopt;

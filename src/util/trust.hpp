@@ -20,8 +20,9 @@ public:
   explicit Trust(const std::string& program);
 
   // The first part of the absolute `path` that somebody else could have made, if there is one.
-  // Parts that are missing do not count.
-  std::optional<std::string> foreign_part(const std::string& path) const;
+  // Parts that are missing do not count, nor do those of `checked`, a directory above it.
+  std::optional<std::string> foreign_part(const std::string& path,
+                                          std::string_view checked = "") const;
 
 private:
   std::vector<uid_t> m_owners;
