@@ -26,6 +26,7 @@ PLAN = {
     "most_seconds": 1e9,
     "seeded": False,
     "harmless": False,
+    "rank_variables": [],
 }
 
 

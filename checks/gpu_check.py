@@ -62,16 +62,22 @@ def make_parts(card: Card, installed: dict[str, str]) -> dict[str, Rows]:
     }
 
 
+def names(text: str, row: str) -> bool:
+    return text.casefold() in row.casefold()
+
+
 def choose(parts: dict[str, Rows], only: list[str], texts: list[str]) -> dict[str, Rows]:
     """The parts that have rows which --only and --row ask for."""
     chosen = {
         part: {
-            what: row for what, row in parts[part].items() if any(t in what for t in texts or [""])
+            what: row
+            for what, row in parts[part].items()
+            if any(names(text, what) for text in texts or [""])
         }
         for part in only or PARTS
     }
     for text in texts:
-        if not any(text in what for rows in chosen.values() for what in rows):
+        if not any(names(text, what) for rows in chosen.values() for what in rows):
             raise RuntimeError(f"no row has '{text}' in its name; --list shows them")
     if not any(chosen.values()):
         raise RuntimeError("nothing that these rows need is installed; name a --python that has it")

@@ -16,6 +16,7 @@ PLAN = {
     "most_seconds": 1e9,
     "seeded": False,
     "harmless": False,
+    "rank_variables": ["LOCAL_RANK"],
 }
 
 

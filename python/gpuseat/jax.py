@@ -97,9 +97,9 @@ def limit_memory(mib: float) -> None:
 
 
 def mixed_precision_dtype() -> jax.typing.DTypeLike:
-    """Gives bfloat16 from compute capability 8.0, float16 from 7.0, else float32.
+    """Gives bfloat16 from compute capability 8.0, else float16.
 
-    The oldest of the GPUs decides.
+    Without tensor cores it is float32. The oldest of the GPUs decides.
     """
     import jax
 

@@ -6,6 +6,7 @@
 #include "ledger/seat_processes.hpp"
 #include "place/device_names.hpp"
 #include "place/placement.hpp"
+#include "util/environment_block.hpp"
 #include "util/processes.hpp"
 
 namespace gpuseat {
@@ -19,9 +20,29 @@ bool is_mapped_by_holder(const Seat& seat, const std::vector<pid_t>& pids) {
   });
 }
 
+// Whether the job has started a process that uses the device without the shim. Such a process
+// holds no seat, so it is known by its nearest ancestor that does.
+bool has_child_without_shim(const Seat& seat, const Device& device, std::span<const Seat> seats) {
+  const auto holds_any_seat = [&](pid_t pid) {
+    return std::ranges::any_of(
+        seats, [&](const Seat& other) { return std::ranges::count(other.holders, pid) > 0; });
+  };
+  return std::ranges::any_of(device.processes, [&](const GpuProcess& process) {
+    if (holds_any_seat(process.pid) ||
+        EnvironmentBlock::of_process(process.pid).find(layout::k_seat_variable) == "") {
+      return false;
+    }
+    auto ancestor = parent_of(process.pid);
+    while (ancestor && !holds_any_seat(*ancestor)) {
+      ancestor = parent_of(*ancestor);
+    }
+    return ancestor && std::ranges::count(seat.holders, *ancestor) > 0;
+  });
+}
+
 // A seat's file has only what its claimant expected of the cap.
 void describe_cap(Overview::SeatRow& row, const Seat& seat, const Device& device,
-                  const Marks& marks) {
+                  const Marks& marks, bool has_uncounted_child) {
   using enum layout::Mark;
   row.has_escaped = marks.has_any_from(layout::k_first_escape);
   row.cap = seat.cap;
@@ -29,7 +50,8 @@ void describe_cap(Overview::SeatRow& row, const Seat& seat, const Device& device
     return;
   }
   const bool has_counted = !seat.usage.empty() && !seat.owner_uncounted;
-  const bool has_uncounted_use = seat.usage.empty() && measured_use(seat, device).value_or(0) > 0;
+  const bool has_uncounted_use =
+      has_uncounted_child || (seat.usage.empty() && measured_use(seat, device).value_or(0) > 0);
   row.cap = Cap::none;
   // A held seat is capped once a process has really used CUDA under the shim.
   if (marks.has_any_from(layout::k_first_uncapped) || has_uncounted_use ||
@@ -137,8 +159,13 @@ private:
                           .memory = seat.share_of(device.uuid)->bytes,
                           .refusals = seat.refusals,
                           .age = now() - seat.created};
-    describe_cap(row, seat, device, read_marks(m_ledger.open(file_name(seat))));
+    const bool has_uncounted_child = has_child_without_shim(seat, device, m_contents.seats);
+    describe_cap(row, seat, device, read_marks(m_ledger.open(file_name(seat))),
+                 has_uncounted_child);
     describe_use(row, seat, device, m_request.idle_after);
+    if (has_uncounted_child && row.activity != Overview::Activity::active) {
+      row.activity = Overview::Activity::unknown;
+    }
     row.wastes_its_gpu =
         row.activity == Overview::Activity::idle ||
         (row.activity == Overview::Activity::untouched && row.age >= m_request.idle_after);

@@ -70,6 +70,28 @@ std::string describe_obstacle(const Survey& survey, DeviceId id, const Share& sh
   return "";
 }
 
+// For a card that fits. The order of the reasons is that of place().
+std::string why_outranked(const Survey& survey, DeviceId id) {
+  const Board& board = survey.board();
+  const Demand& demand = survey.verdict().ticket->demand;
+  if (demand.count > 1 || demand.max_gpus_per_user != 0) {
+    return "the cards taken are better by --max-gpus-per-user, --prefer, links, memory or load";
+  }
+  const DeviceId taken_id = survey.verdict().devices[0];
+  const Device& taken = board.machine().devices[taken_id];
+  const Device& other = board.machine().devices[id];
+  std::string_view reason = "has the higher index";
+  if (find_share(demand.candidates, taken.uuid)->preference !=
+      find_share(demand.candidates, other.uuid)->preference) {
+    reason = "comes earlier in --prefer";
+  } else if (board[taken_id].free() != board[id].free()) {
+    reason = demand.pack ? "is the tighter fit" : "has more free memory";
+  } else if (taken.utilisation.value_or(0) != other.utilisation.value_or(0)) {
+    reason = "has less load";
+  }
+  return fmt::format("GPU {} {}", taken.label(), reason);
+}
+
 std::string describe_choice(const Survey& survey, DeviceId id) {
   const Machine& machine = survey.board().machine();
   const Verdict& verdict = survey.verdict();
@@ -80,19 +102,14 @@ std::string describe_choice(const Survey& survey, DeviceId id) {
   if (const std::string obstacle = describe_obstacle(survey, id, *share); !obstacle.empty()) {
     return "passed over, as it is " + obstacle;
   }
-  const std::string standing =
-      fmt::format("{} free, place {} by --prefer", format_size(survey.board()[id].free()),
-                  share->preference + 1);
+  const std::string standing = format_size(survey.board()[id].free()) + " free";
   if (verdict.kind != Verdict::Kind::granted) {
     return fmt::format("would do ({}), but the request must wait", standing);
   }
   if (std::ranges::count(verdict.devices, id) > 0) {
     return fmt::format("taken ({})", standing);
   }
-  return fmt::format(
-      "passed over ({}): the choice goes by --prefer, free memory, load and links, then the "
-      "highest index",
-      standing);
+  return fmt::format("passed over ({}), as {}", standing, why_outranked(survey, id));
 }
 
 }  // namespace

@@ -24,8 +24,10 @@ bool runs_in_seat(pid_t server, const Origin& origin) {
 
 // Text for a shell that runs `line` in a seat.
 std::string seated_line(const ExaminedCommand& given, const std::string& line) {
+  const std::string_view first_word = split(line, ' ')[0];
   const bool is_one_command = line.find_first_of(";&|()`\n") == std::string::npos &&
-                              split(line, ' ')[0].find('=') == std::string_view::npos;
+                              first_word.find('=') == std::string_view::npos &&
+                              !is_among(first_word, "exec source . command eval time !");
   Words words = given.run_words();
   if (is_one_command) {
     return command_line(words) + " " + line;
@@ -80,16 +82,22 @@ bool abbreviates(std::string_view word, std::string_view names) {
          std::ranges::any_of(split(names, ' '), [&](auto name) { return name.starts_with(word); });
 }
 
+// A semicolon ends a command as a word of its own, and also at the end of a word.
+bool ends_tmux_command(std::string_view word) {
+  return word.ends_with(';') && !word.ends_with("\\;");
+}
+
 std::optional<TmuxCommand> find_tmux_command(char* const* rest) {
   if (*rest == nullptr) {
     return TmuxCommand{true, false, rest, rest};
   }
   while (*rest != nullptr) {
-    const std::string_view verb = *rest++;
+    std::string_view verb = *rest++;
     char* const* end = rest;
-    while (*end != nullptr && *end != std::string_view(";")) {
+    while (*end != nullptr && *end != std::string_view(";") && !ends_tmux_command(end[-1])) {
       ++end;
     }
+    verb = verb.substr(0, verb.find(';'));
     const auto with = [&](std::string_view valued_letters, bool starts_server, bool one_line) {
       read_options(rest, {valued_letters});
       skip_word(rest, "--");
@@ -106,7 +114,8 @@ std::optional<TmuxCommand> find_tmux_command(char* const* rest) {
     if (abbreviates(verb, "send-keys run-shell")) {
       return with("Ncdt", false, true);
     }
-    if (verb == "a" || verb == "at" || abbreviates(verb, "attach-session")) {
+    if (is_among(verb, "a at if display-popup popup") ||
+        abbreviates(verb, "attach-session if-shell source-file")) {
       return TmuxCommand{false, false, end, end};
     }
     rest = end;
@@ -120,7 +129,12 @@ std::string tmux_remedy(const ExaminedCommand& given, const TmuxCommand& command
     return given.advice("inside it");
   }
   if (command.takes_one_line || command.job + 1 == command.end) {
-    return given.rewritten(command.job, command.job + 1, {seated_line(given, *command.job)});
+    std::string line = *command.job;
+    if (!ends_tmux_command(line)) {
+      return given.rewritten(command.job, command.job + 1, {seated_line(given, line)});
+    }
+    line.pop_back();
+    return given.rewritten(command.job, command.job + 1, {seated_line(given, line), ";"});
   }
   return given.rewritten(command.job, command.job, given.run_words());
 }

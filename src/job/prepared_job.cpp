@@ -79,9 +79,9 @@ void warn_of_slice(const PreparedJob& job, const Seat& seat, const Problem& unca
     listener.notice({uncapped.after(std::string(k_uncapped_notice))});
   } else if (const Bytes context = expected_context(seat, job.describe_devices()[0]);
              seat.shares[0].bytes < context) {
-    listener.remark(fmt::format("CUDA cannot start in {}, as a context on this card counts for {}",
+    listener.remark(fmt::format("CUDA cannot start in {}, as {} is kept for a context on this card",
                                 format_size(seat.shares[0].bytes), format_size(context)),
-                    "ask for more --memory");
+                    "ask for more --memory, or set --context-memory if a context takes less");
   }
 }
 

@@ -4,6 +4,7 @@ import json
 import shutil
 import struct
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -79,6 +80,22 @@ def test_gpu_memory_that_the_shim_has_not_counted_is_no_hard_cap(single):
     words = ["LD_PRELOAD=libgpuseat-shim.so.gone", program, "take", "3000", "say", "up", "hang"]
     job = single.spawn("gpuseat", "run", "-m", "2G", "env", *words)
     assert job.line() == "up" and single.seats()[0]["cap"] == "none"
+
+
+@pytest.mark.parametrize("parent_uses_cuda", [False, True])
+@pytest.mark.parametrize(("seat", "cap"), [("$GPUSEAT_SEAT", "none"), ("", "hard")])
+def test_a_child_without_the_shim_is_no_hard_cap_unless_it_was_let_go(
+    single, compile_c, parent_uses_cuda, seat, cap
+):
+    child = f"GPUSEAT_SEAT={seat} {compile_c('allocate.c', 'allocate')} take 3000 say up hang; :"
+    script = (
+        f"import os, checks; {parent_uses_cuda} and checks.start_cuda(with_context=True)\n"
+        f"os.environ['LD_PRELOAD'] = 'libm.so.6'; os.system({child!r})"
+    )
+    words = ["gpuseat", "run", "-m", "2G", sys.executable, "-c", script]
+    job = single.spawn(*words, env={"PYTHONPATH": PROGRAMS})
+    assert job.line() == "up" and single.seats()[0]["cap"] == cap
+    assert cap == "hard" or "never touched" not in single.gpuseat().stdout
 
 
 def test_a_seat_of_the_last_release_is_hard_though_its_shim_leaves_no_mark(single):

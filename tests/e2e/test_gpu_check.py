@@ -220,7 +220,7 @@ def test_a_driver_that_hangs_ends_the_check(make_lab):
         (["--log", "/proc/self/none/log"], "/proc/self/none"),
         (["--python", "no-python"], "no-python"),
         (["--gpuseat", "no-gpuseat"], "no program no-gpuseat"),
-        (["--row", "placement", "--row", "plaecment"], "no row has 'plaecment'"),
+        (["--row", "Placement", "--row", "plaecment"], "no row has 'plaecment'"),
         (["--only", "batch"], "name a --python"),
         (["--time-limit", "0"], "--time-limit must be"),
     ],

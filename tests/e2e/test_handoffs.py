@@ -62,6 +62,8 @@ def assert_remedy_seats_the_job(lab, remedy, **options):
         "tmux new-session -d -s 'a b' 'cd / && A=b job'",
         "tmux new -ds two job --flag 'a b'",
         "tmux set -g mouse on \\; neww -d -t old job",
+        "tmux set -g mouse on\\; neww -d -t old job\\; has-session",
+        "tmux has-session\\; new -d 'exec job'",
         "tmux send-keys -t old job Enter",
         "env A=b timeout 60 nice tmux split-window -d -t old job",
         "sh -c 'tmux new -d job'",
@@ -164,6 +166,14 @@ def test_other_servers_are_named_and_the_command_still_runs(lab, command, works)
     warning, remedy = result.stderr.splitlines()
     assert result.stdout.split() == command.split()[1:]
     assert "escapes its seat" in warning and remedy.endswith(works.format(prefix=lab.prefix))
+
+
+@pytest.mark.parametrize("command", ["source-file jobs.conf", "if true 'new -d job'"])
+def test_tmux_commands_that_run_further_commands_get_a_warning(lab, command):
+    start_tmux_server(lab)
+    (lab.directory / "jobs.conf").write_text("new -d job\n")
+    result = lab.gpuseat("run", "-m", "2G", "--", "tmux", *shlex.split(command))
+    assert seat_of_job(lab) == "none" and "escapes its seat: tmux" in result.stderr
 
 
 def test_what_hands_nothing_over_is_left_alone(lab):

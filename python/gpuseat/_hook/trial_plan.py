@@ -18,11 +18,9 @@ MOST_SECONDS: float = _plan["most_seconds"]
 IS_SEEDED: bool = _plan["seeded"]
 IS_HARMLESS: bool = _plan["harmless"]
 
-_RANK_VARIABLES = ("LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
-
 
 def launcher_rank() -> int:
-    values = (os.environ.get(name, "") for name in _RANK_VARIABLES)
+    values = (os.environ.get(name, "") for name in _plan["rank_variables"])
     return next((int(value) for value in values if value.isdecimal()), 0)
 
 
