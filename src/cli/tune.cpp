@@ -66,7 +66,9 @@ int report_tuning(const Invocation& invocation, const tune::Answer& answer) {
     return 1;
   }
   const bool has_concluded = !answer.was_interrupted || !answer.choices.empty();
-  if (const auto path = invocation.option("save"); path && has_concluded) {
+  if (const auto path = invocation.option("save"); path && !has_concluded) {
+    say(fmt::format("{} was not written, as nothing had been found yet", *path));
+  } else if (path) {
     // With the user's own tuning options, wherever they were set: the trials had them too.
     tune::Choices choices = given_and_found(invocation.settings, Source::user_file, answer.choices);
     std::erase_if(choices,

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
+#include <set>
 
 #include "abi/launchers.hpp"
 #include "claim/local_rank.hpp"
@@ -16,6 +17,34 @@
 #include "util/text.hpp"
 
 namespace gpuseat {
+namespace {
+
+// A script's own caches fill for real, so that later trials find them. But the script would trust
+// an empty directory, or a cache of which a part went to the scratch directory. The start-up hook
+// has a file `marks`/PATH.own~ for all that the script made, and PATH.partial~ for such a cache.
+void remove_unfinished_caches(const std::string& marks) {
+  namespace fs = std::filesystem;
+  constexpr std::string_view k_own = ".own~";
+  std::error_code error;
+  std::set<std::string, std::greater<>> made;  // a directory comes after what it holds
+  for (fs::recursive_directory_iterator mark(marks, error), end; mark != end;
+       mark.increment(error)) {
+    if (const std::string name = mark->path(); name.ends_with(k_own)) {
+      made.insert(name.substr(marks.size(), name.size() - marks.size() - k_own.size()));
+    }
+  }
+  for (const std::string& path : made) {
+    bool is_partial = false;
+    for (fs::path cache = path; cache.has_relative_path(); cache = cache.parent_path()) {
+      is_partial |= fs::exists(marks + cache.string() + ".partial~", error);
+    }
+    if (rmdir(path.c_str()) != 0 && is_partial) {
+      unlink(path.c_str());
+    }
+  }
+}
+
+}  // namespace
 
 TrialDirectory::TrialDirectory(std::string_view command) {
   const std::string_view given = environment_text("TMPDIR");
@@ -46,6 +75,7 @@ File TrialDirectory::create_log(uint64_t number) const {
 }
 
 void TrialDirectory::remove_scratch() const {
+  remove_unfinished_caches(m_path + "/scratch/marks");
   std::error_code ignored;
   std::filesystem::remove_all(m_path + "/scratch", ignored);
 }

@@ -155,6 +155,7 @@ std::optional<Measurement> OptionSearch::run_judged(Trial& trial, Duration time_
                        ? "it had not finished its steps after " + format_duration(attempt.duration)
                        : attempt.failure.cause;
     trial.log = attempt.log;
+    trial.ran_out_of_budget = budget_ran_out;
     return std::nullopt;
   }
   if (!trial.measurement) {
@@ -237,6 +238,9 @@ void OptionSearch::try_options() {
       continue;
     }
     const Trial& trial = m_answer.trials.emplace_back(try_option(*choice));
+    if (trial.ran_out_of_budget) {
+      m_answer.not_tried.push_back(*choice);
+    }
     m_bench.tell(fmt::format("{}: {}", join(as_flags({*choice}), " "), trial.reason));
   }
 }

@@ -26,6 +26,7 @@ struct Trial {
   std::string reason;
   std::optional<Measurement> measurement;
   std::string log;
+  bool ran_out_of_budget = false;
   // For --compile: how much longer the job takes to start, and the steps that win that back.
   std::optional<double> start_cost_seconds;
   std::optional<double> steps_to_pay;

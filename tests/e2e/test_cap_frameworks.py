@@ -90,7 +90,7 @@ SOLVE_AFTER_A_PEAK = {
         jnp.linalg.solve(jnp.eye(256), jnp.ones((256, 256))).block_until_ready()""",
     "tensorflow": """
         import tensorflow as tf
-        tf.zeros([1 << 29]) + 1
+        tf.zeros([1 << 29])
         tf.eye(256) @ tf.eye(256)
         tf.linalg.lu(tf.eye(256))""",
 }

@@ -115,6 +115,33 @@ for step in range(10**6):
     assert answer["options"] == [] and answer["has_loss"]
 
 
+PREPARING = """
+import os, pathlib, time, gpuseat
+os.makedirs("data/empty")
+if not os.path.exists("data/done"):
+    os.makedirs("data/processed")
+    pathlib.Path("data/processed/train.pt").touch()
+    pathlib.Path("data/done").touch()
+open("data/processed/train.pt").close()
+if not os.path.exists("cache/whole"):
+    os.makedirs("cache/whole")
+    pathlib.Path("cache/whole/words").touch()
+os.makedirs("cache/empty")
+for step in range(10):
+    time.sleep(0.01)
+    gpuseat.step(1 / (1 + step))
+"""
+
+
+def test_a_cache_outlasts_its_trial_only_if_it_is_whole(lab):
+    (lab.directory / "data").mkdir()
+    (lab.directory / "data/raw.csv").write_text("mine")
+    result = lab.gpuseat("tune", *script(lab, PREPARING))
+    assert result.returncode == 0, result.stderr
+    left = [*lab.directory.glob("data/**/*"), *lab.directory.glob("cache/**/*")]
+    assert [path.name for path in left] == ["raw.csv", "whole", "words"]
+
+
 def test_ctrl_c_gives_the_best_so_far(lab):
     job = lab.spawn("gpuseat", "tune", "--json", "--step-marker", "iteration", *script(lab, MARKED))
     while "--tune:" not in (line := job.stderr.readline()):

@@ -308,6 +308,15 @@ def own_loop_in_a_graph():
 
 
 @case("tensorflow")
+def forward_mode():
+    layer, x = keras.layers.Dense(32), tensor(normal(8, 32))
+    layer(x)
+    with tf.autodiff.ForwardAccumulator(x, tf.ones_like(x)) as accumulator:
+        y = layer(x)
+    assert np.allclose(accumulator.jvp(y), array(layer.kernel).sum(0), atol=0.05)
+
+
+@case("tensorflow")
 def an_export_is_float32():
     model = network()
     with tempfile.TemporaryDirectory() as folder:

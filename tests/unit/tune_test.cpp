@@ -168,6 +168,12 @@ TEST(Tune, StaysWithinItsBudgetAndSaysWhatWasLeft) {
   EXPECT_EQ(answer.not_tried.back().setting, "compile");
 }
 
+TEST(Tune, AnOptionThatTheBudgetCutsOffCountsAsNotTried) {
+  const Answer answer = ModelledJob{.runs_before_hang = 0, .left = 70s}.tune();
+  EXPECT_EQ(trial_of(answer, "precision").verdict, Verdict::no_gain);
+  EXPECT_EQ(answer.not_tried.at(0).setting, "precision");
+}
+
 TEST(Tune, AnInterruptGivesTheBestSoFarAsUnconfirmed) {
   const Answer answer = ModelledJob{.gains = {{"precision", 2}}, .runs_before_interrupt = 3}.tune();
   EXPECT_TRUE(answer.was_interrupted && answer.pairs == 0);

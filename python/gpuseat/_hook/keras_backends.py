@@ -77,6 +77,10 @@ class TensorFlow(Backend):
 
     def float16_product(self, multiply: "Multiply", left: "Any", right: "Any") -> "Any":
         tf = self.tf
+        # A custom gradient has no forward mode.
+        _, tangents = sys.modules["tensorflow.python.pywrap_tfe"].TFE_Py_PackJVPs([left, right])
+        if tangents:
+            return multiply(left, right)
 
         def transposed(linear: "Multiply", like: "Any") -> "Multiply":
             def pull_back(upstream: "Any", other: "Any") -> "Any":

@@ -166,9 +166,12 @@ def call_model(module: "Any", weight: "Any", is_replay: bool, args: "Any", kwarg
     keeps_float32 = isinstance(module, FLOAT32_LAYERS) or not model.weight_kind[1]
     dtype = None if keeps_float32 else precision.dtype_on(device)
     if is_checked and dtype and model.treatment == WHOLE and not model.is_unsafe:
-        model.is_unsafe = precision.exceeds_exact_range((args, kwargs), dtype)
-        if model.is_unsafe:
+        if precision.exceeds_exact_range((args, kwargs), dtype):
+            model.is_unsafe = True
             say_of(module, "{} keeps float32 in its own code: its input is too large for 16 bits")
+        elif precision.has_fine_feature((args, kwargs), dtype):
+            model.is_unsafe = True
+            say_of(module, "{} keeps float32 in its own code: its input is too fine for 16 bits")
     is_watched = any(hooks_of(module)) or any(GLOBAL_HOOKS)
     if any(GLOBAL_HOOKS):
         notice("torch-hooks", "the tuning options leave models alone while a global hook watches")
@@ -271,12 +274,20 @@ def call_whole(
     kwargs: "Any",
 ) -> "Any":
     first_node = torch._C._autograd._get_sequence_nr()
-    with autocast(options):
+    # Only in a first call, and not around the script's compiled code, which would compile twice.
+    watch = None
+    is_first = model.calls[module.training, torch.is_grad_enabled()] == 1
+    may_watch = is_first and options.dtype and not compiles
+    if may_watch and not any(map(compiling.is_compiled_by_script, module.modules())):
+        watch = precision.OperationWatch(options.dtype)
+    with autocast(options), watch or contextlib.nullcontext():
         if compiles:
             result = call_under(options, compiling.call_compiled, module, args, kwargs)
         else:
             result = call_under(options, call_module, module, *args, **kwargs)
     last_layer, options.last_layer = options.last_layer, None
+    if watch:
+        watch.check(result)
     if options.dtype == torch.float16:
         if precision.has_overflowed(result):
             raise FloatingPointError("its results are not finite in float16")

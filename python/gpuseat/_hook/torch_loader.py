@@ -12,8 +12,10 @@ import multiprocessing
 import os
 import pickle
 import shutil
+import sys
 import time
 import weakref
+from collections.abc import Iterator
 
 import torch
 
@@ -22,7 +24,6 @@ from .torch_values import SCALARS, fields_of, map_tensors, tensors_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
     from typing import Any
 
 data = torch.utils.data
@@ -30,6 +31,7 @@ data = torch.utils.data
 UNSHAREABLE_TYPES = {"Random", "RandomState", "Generator", "Connection", "Cursor", "socket"}
 UNSHAREABLE_TYPES |= {"VideoCapture", "ZipFile", "TarFile"}
 ITEMS_LOOKED_AT = 16
+ELEMENTS_LOOKED_AT = 1024
 BATCHES_PER_WORKER = 3  # two that are prefetched, and one in the making
 REFUSED: "weakref.WeakSet[Any]" = weakref.WeakSet()
 own_iterator = data.DataLoader._get_iterator
@@ -56,11 +58,14 @@ def sources_of(loader: "Any") -> "list[Any]":
 def state_of(sources: "list[Any]") -> "list[Any]":
     """Equal for as long as nothing has visibly changed."""
     state: list[Any] = []
+    array: Any = getattr(sys.modules.get("numpy"), "ndarray", ())
     for part in itertools.chain.from_iterable(map(parts_of, sources)):
         if isinstance(part, SCALARS):
             state.append(part)
         elif isinstance(part, torch.Tensor):
             state.append((id(part), part.is_inference() or part._version))
+        elif isinstance(part, array) and part.flags.writeable:  # it counts no changes
+            state.append((id(part), part.flat[:: part.size // ELEMENTS_LOOKED_AT + 1].tobytes()))
         else:
             state.append(len(part) if isinstance(part, (list, dict, set)) else id(part))
     return state
@@ -76,7 +81,7 @@ def why_no_workers(loader: "Any") -> "str | None":
             return "its data set holds tensors that are on the GPU or need gradients"
         if isinstance(part, torch.nn.Module) and any(each.is_cuda for each in part.parameters()):
             return "its data set holds a model on the GPU"
-        if isinstance(part, io.IOBase) or type(part).__name__ in UNSHAREABLE_TYPES:
+        if isinstance(part, (io.IOBase, Iterator)) or type(part).__name__ in UNSHAREABLE_TYPES:
             return f"its data set holds a {type(part).__name__}, which workers cannot share"
     return None
 

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import weakref
 
 import torch
 
@@ -17,6 +18,11 @@ HALVES = (torch.float16, torch.bfloat16)
 EXACT_LIMIT = {torch.bfloat16: 256, torch.float16: 2048}
 # Attention masks hold this or less in place of minus infinity.
 MASK_VALUE = -1e4
+# A feature whose values spread over fewer steps of the type than this has lost its meaning.
+LEAST_STEPS = 2
+LEAST_ROWS = 8
+# In radians.
+COARSEST_ANGLE_STEP = 1 / 8
 
 
 class Process:
@@ -63,6 +69,52 @@ def exceeds_exact_range(value: "Any", dtype: "Any") -> bool:
     return False
 
 
+def has_fine_feature(value: "Any", dtype: "Any") -> bool:
+    """Whether a column varies only in digits that the type lacks, as a city's latitudes do."""
+    for tensor in tensors_in(value):
+        is_table = is_plain(tensor) and tensor.dtype == torch.float32 and tensor.dim() in (2, 3)
+        if is_table and tensor.numel() and len(tensor) >= LEAST_ROWS:
+            low, high = torch.aminmax(tensor.detach().flatten(0, -2), dim=0)
+            step = torch.maximum(-low, high) * torch.finfo(dtype).eps
+            # Less than this is float32's own rounding of a constant.
+            varies = high - low > high.abs() * 1e-5
+            if (varies & (high - low < LEAST_STEPS * step)).any():
+                return True
+    return False
+
+
+class OperationWatch(torch.overrides.TorchFunctionMode):
+    """Sees a call's operations, for those that 16 bits spoil without an error."""
+
+    def __init__(self, dtype: "Any") -> None:
+        super().__init__()
+        self._dtype = dtype
+        self._has_coarse_angle = False
+        self._softmaxes: list[weakref.ref[Any]] = []
+
+    def __torch_function__(
+        self, function: "Any", types: "Any", args: "Any" = (), kwargs: "Any" = None
+    ) -> "Any":
+        result = function(*args, **(kwargs or {}))
+        if torch.compiler.is_compiling() or not is_plain(result) or result.dtype != self._dtype:
+            return result
+        name = getattr(function, "__name__", "")
+        if name == "softmax":  # only the CPU's autocast leaves it in 16 bits
+            self._softmaxes.append(weakref.ref(result))
+        is_readable = args and result.numel() and not torch._C._are_functorch_transforms_active()
+        if name in ("sin", "cos") and is_readable:
+            step = float(args[0].detach().abs().max()) * torch.finfo(self._dtype).eps
+            self._has_coarse_angle |= step > COARSEST_ANGLE_STEP
+        return result
+
+    def check(self, result: "Any") -> None:
+        if self._has_coarse_angle:
+            raise FloatingPointError("it takes the sine of angles that 16 bits round too far")
+        softmaxes = {id(made) for reference in self._softmaxes if (made := reference()) is not None}
+        if any({id(tensor), id(tensor._base)} & softmaxes for tensor in tensors_in(result)):
+            raise FloatingPointError("its probabilities would not sum to 1")
+
+
 def has_overflowed(result: "Any") -> bool:
     """Minus infinity does not count: it is how logits are masked."""
     peaks = [
@@ -82,13 +134,13 @@ def has_unprepared_function(result: "Any", since: int) -> bool:
 
 
 def needs_float32_head(result: "Any", dtype: "Any") -> bool:
-    """A 16-bit sigmoid rounds to 1, where it has no gradient. Large results lose digits."""
+    """A 16-bit sigmoid or tanh rounds to 1, where it has no gradient. Large results lose digits."""
     narrow = [tensor for tensor in tensors_in(result) if tensor.dtype == dtype]
     for tensor in narrow:
         node = tensor.grad_fn
         while node is not None and node.name().startswith(("View", "Squeeze", "Reshape", "Select")):
             node = node.next_functions[0][0]
-        if node is not None and node.name().startswith("Sigmoid"):
+        if node is not None and node.name().startswith(("Sigmoid", "Tanh")):
             return True
     return exceeds_exact_range([tensor for tensor in narrow if tensor.dim() <= 2], dtype)
 

@@ -16,7 +16,9 @@ _FILLERS = re.compile(
 _FILLING_FUNCTIONS = (("keras.src.utils.file_utils", "get_file"), ("urllib.request", "urlretrieve"))
 _SAVING_FUNCTION = re.compile("checkpoint|save_(pretrained|model|state|weights)", re.I)
 _RESULT = re.compile(
-    r"checkpoint|ckpt|model|weights|epoch|step|best|last|snapshot|optim|tfevents|\.keras$", re.I
+    r"checkpoint|ckpt|model|weights|epoch|step|best|last|snapshot|optim|tfevents|\.keras$"
+    r"|\.log$|^(run|log|output|result|experiment)s?$",
+    re.I,
 )
 _WEIGHTS = re.compile(r"\.(pt|pth|h5|safetensors|msgpack|pkl|onnx)$")
 _DATA = re.compile(r"data|datasets?|downloads?", re.I)
@@ -59,20 +61,30 @@ def is_tempfile_calling() -> bool:
     return any(module == "tempfile" for module, _ in _callers())
 
 
-def looks_like_cache(path: str) -> bool:
-    """For a file that does not exist yet."""
-    # The names of the working directory and its parents, or of a mount, say nothing.
+def _split(path: str) -> "tuple[str, list[str]]":
+    """The names of the working directory and its parents, or of a mount, say nothing."""
     shared = os.path.commonpath([path, _START])
-    parts = path[len(shared) :].strip("/").split("/")[shared == "/" :]
-    if any(map(_RESULT.search, parts)) or any(_SAVING_FUNCTION.search(n) for _, n in _callers()):
-        return False
-    if any("cache" in part.lower() for part in parts):
-        return True
-    if _WEIGHTS.search(path):
-        return False
-    if any(map(_DATA.fullmatch, parts)):
-        return True
+    parts = path[len(shared) :].strip("/").split("/")
+    return (shared + parts[0], parts[1:]) if shared == "/" else (shared, parts)
+
+
+def cache_holding(path: str) -> str:
+    """The outermost directory, or the file itself, whose name or place suggests a cache."""
+    start, parts = _split(path)
+    for count, part in enumerate(parts, 1):
+        if "cache" in part.lower() or _DATA.fullmatch(part):
+            return os.path.join(start, *parts[:count])
     # A temporary directory in which the script runs, or which it is given, holds its results.
     entry = temporary_entry(path)
     is_own = f"{entry}/".startswith(_START + "/") or f"{_START}/".startswith(entry + "/")
-    return bool(entry) and not is_own and not any(entry in word for word in sys.argv)
+    return "" if is_own or any(entry in word for word in sys.argv) else entry
+
+
+def looks_like_cache(path: str) -> bool:
+    """For a file that does not exist yet."""
+    _, parts = _split(path)
+    if any(map(_RESULT.search, parts)) or any(_SAVING_FUNCTION.search(n) for _, n in _callers()):
+        return False
+    if _WEIGHTS.search(path):
+        return any("cache" in part.lower() for part in parts)
+    return bool(cache_holding(path))

@@ -2,6 +2,7 @@
 
 What it writes to /a/b goes to files/a/b in the scratch directory, and what it deletes is only
 marked as hidden. All of this is kept in files, so the trial's processes share one view.
+src/job/trial.cpp reads the marks `own` and `partial` when the trial has ended.
 """
 
 import errno
@@ -138,6 +139,8 @@ class File:
             _mark(self.path, "temporary")
         elif caches.looks_like_cache(self.path):
             _mark(self.path, "made")
+            if not caches.is_library_filling():
+                _mark(self.path, "own")
         else:
             return caches.is_library_filling()
         return True
@@ -154,6 +157,8 @@ class File:
         """For a write that must not be real, even in a cache."""
         if not self._is_covered:
             return self._spelled(self.path)
+        if cache := caches.cache_holding(self.path):
+            _mark(cache, "partial")
         folder = os.path.dirname(self.path)
         if _is_directory(_place(folder)):
             _make_directories(_COPIES + folder)

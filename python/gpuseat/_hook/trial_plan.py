@@ -35,6 +35,7 @@ def around(owner: "Any", name: str) -> "Callable[[Callable[..., Any]], None]":
             return replacement(original, *args, **kwargs)
 
         vars(call)["autograph_info__"] = None  # or a tf.function would rewrite it
-        setattr(owner, name, call)
+        is_static = isinstance(getattr(owner, "__dict__", {}).get(name), staticmethod)
+        setattr(owner, name, staticmethod(call) if is_static else call)
 
     return install

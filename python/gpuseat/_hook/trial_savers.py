@@ -158,6 +158,11 @@ AFTER_IMPORT: "dict[str, Callable[[Any], None]]" = {
     "torch.serialization": routing(("save", 1, "f", written), ("load", 0, "f", read)),
     "torch.jit._serialization": routing(("load", 0, "f", read)),
     "torch.jit._script": routing(("RecursiveScriptModule.save", 1, "f", written)),
+    "torch.export": routing(("save", 1, "f", written), ("load", 0, "f", read)),
+    "tokenizers": routing(
+        ("Tokenizer.save", 1, "path", written), ("Tokenizer.from_file", 0, "path", read)
+    ),
+    "tokenizers.models": routing(("Model.save", 1, "folder", never_real)),
     "safetensors": routing(
         ("serialize_file", 1, "filename", written), ("safe_open", 0, "filename", read)
     ),

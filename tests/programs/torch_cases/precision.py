@@ -192,6 +192,39 @@ def case_years_stay_distinct():
     assert len(model(years).unique()) == 25 and "too large" in said()
 
 
+def case_a_citys_latitudes_stay_distinct():
+    model = nn.Sequential(nn.Linear(1, 16), nn.BatchNorm1d(16), nn.Linear(16, 1))
+    latitudes = torch.linspace(40.70, 40.74, 32)[:, None]
+    assert_near(model(latitudes), in_float32(lambda: model(latitudes)))
+    assert "too fine" in said()
+
+
+def case_fourier_features_keep_their_phase():
+    class Fourier(nn.Linear):
+        def forward(self, x):
+            return super().forward((x @ torch.linspace(1, 900, 16)[None]).sin())
+
+    model, x = Fourier(16, 1), torch.rand(32, 1)
+    assert_near(model(x), in_float32(lambda: model(x)))
+    assert "sine" in said()
+
+
+def case_probabilities_sum_to_1():
+    model = nn.Sequential(nn.Linear(4, 10), nn.Softmax(-1))
+    with torch.no_grad():
+        assert (model(batch()).sum(-1) - 1).abs().max() < 1e-6
+    inner = Net(lambda _, hidden: hidden.softmax(-1))
+    inner(batch())
+    assert Net.inside == [NARROW]
+
+
+def case_a_final_tanh_does_not_saturate():
+    model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 1), nn.Tanh())
+    nn.init.constant_(model[1].bias, 5.5)
+    model(batch()).sum().backward()
+    assert model(batch()).atanh().isfinite().all()
+
+
 def case_a_final_sigmoid_does_not_saturate():
     model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 1), nn.Sigmoid())
     nn.init.constant_(model[1].bias, 10)

@@ -151,7 +151,7 @@ def case_loaders_that_get_no_workers():
     assert_refused(Stream(), "IterableDataset")
     assert_refused(Items(lambda items, index: setattr(items, "last", index)), "as it is read")
     with open(__file__) as file:
-        for held in (random.Random(0), file):
+        for held in (random.Random(0), file, (line for line in file), iter([1])):
             items = Items()
             items.held = held
             assert_refused(data.Subset(items, range(12)), type(held).__name__)
@@ -178,6 +178,14 @@ def case_a_change_during_the_epoch_is_seen():
         seen.append((int(indices[0]), int(pids[0]) == os.getpid()))
         items.seconds = 0.01 if len(seen) < 3 else 0
     assert seen == [(0, True), (2, False), (4, False), (6, True), (8, True), (10, True)]
+
+
+def case_an_array_that_changes_in_place_is_seen():
+    items = Items()
+    items.labels = torch.zeros(5000).numpy()
+    for number, (_, pids) in enumerate(data.DataLoader(items, 2)):
+        assert (int(pids[0]) == os.getpid()) == (number not in (1, 2))
+        items.labels += number == 2
 
 
 def case_short_epochs_stop_starting_workers():
