@@ -272,7 +272,8 @@ def workload_rows(name):
 @pytest.mark.parametrize("name", ["torch", "jax", "tensorflow"])
 def test_the_workloads_stay_within_a_cap_and_fail_without_one(make_lab, name):
     lab = make_lab(HOPPER, simulator_options=["--runtime"])
-    flags = ["--only", "workloads", "--python", framework_python(name)]
+    # The simulator computes on the CPU, beside other tests.
+    flags = ["--only", "workloads", "--time-limit", "2400", "--python", framework_python(name)]
     # PyTorch's own launcher for compiled kernels needs cuModuleLoad, which is not simulated.
     env = {"TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER": 0}
     assert_all(check(lab, *flags, env=env), "pass", workload_rows(name))
