@@ -169,7 +169,7 @@ TEST(Tune, StaysWithinItsBudgetAndSaysWhatWasLeft) {
 }
 
 TEST(Tune, AnOptionThatTheBudgetCutsOffCountsAsNotTried) {
-  const Answer answer = ModelledJob{.runs_before_hang = 0, .left = 70s}.tune();
+  const Answer answer = ModelledJob{.runs_before_hang = 0, .left = 50s}.tune();
   EXPECT_EQ(trial_of(answer, "precision").verdict, Verdict::no_gain);
   EXPECT_EQ(answer.not_tried.at(0).setting, "precision");
 }
