@@ -83,7 +83,7 @@ def has_fine_feature(value: "Any", dtype: "Any") -> bool:
     return False
 
 
-class OperationWatch(torch.overrides.TorchFunctionMode):
+class OperationWatch(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     """Sees a call's operations, for those that 16 bits spoil without an error."""
 
     def __init__(self, dtype: "Any") -> None:
