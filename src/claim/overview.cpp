@@ -20,24 +20,27 @@ bool is_mapped_by_holder(const Seat& seat, const std::vector<pid_t>& pids) {
   });
 }
 
-// Whether the job has started a process that uses the device without the shim. Such a process
-// holds no seat, so it is known by its nearest ancestor that does.
-bool has_child_without_shim(const Seat& seat, const Device& device, std::span<const Seat> seats) {
+// A job's process that uses the device without the shim holds no seat, so it is known by its
+// nearest ancestor that does. This gives those ancestors.
+std::vector<pid_t> holders_with_uncounted_child(const Device& device, std::span<const Seat> seats) {
   const auto holds_any_seat = [&](pid_t pid) {
-    return std::ranges::any_of(
-        seats, [&](const Seat& other) { return std::ranges::count(other.holders, pid) > 0; });
+    return std::ranges::any_of(seats, [&](const Seat& seat) { return seat.is_held_by(pid); });
   };
-  return std::ranges::any_of(device.processes, [&](const GpuProcess& process) {
+  std::vector<pid_t> holders;
+  for (const GpuProcess& process : device.processes) {
     if (holds_any_seat(process.pid) ||
         EnvironmentBlock::of_process(process.pid).find(layout::k_seat_variable) == "") {
-      return false;
+      continue;
     }
     auto ancestor = parent_of(process.pid);
     while (ancestor && !holds_any_seat(*ancestor)) {
       ancestor = parent_of(*ancestor);
     }
-    return ancestor && std::ranges::count(seat.holders, *ancestor) > 0;
-  });
+    if (ancestor) {
+      holders.push_back(*ancestor);
+    }
+  }
+  return holders;
 }
 
 // A seat's file has only what its claimant expected of the cap.
@@ -136,7 +139,8 @@ private:
             shares_our_pids(record) ? process_command(record.pid) : std::nullopt};
   }
 
-  Overview::SeatRow describe_seat(const Seat& seat, const Device& device) const {
+  Overview::SeatRow describe_seat(const Seat& seat, const Device& device,
+                                  bool has_uncounted_child) const {
     std::vector<pid_t> pids = seat.holders;
     Overview::Process owner = describe_owner(seat);
     if (shares_our_pids(seat) || seat.pid_namespace != k_host_pid_namespace) {
@@ -159,7 +163,6 @@ private:
                           .memory = seat.share_of(device.uuid)->bytes,
                           .refusals = seat.refusals,
                           .age = now() - seat.created};
-    const bool has_uncounted_child = has_child_without_shim(seat, device, m_contents.seats);
     describe_cap(row, seat, device, read_marks(m_ledger.open(file_name(seat))),
                  has_uncounted_child);
     describe_use(row, seat, device, m_request.idle_after);
@@ -172,12 +175,15 @@ private:
     return row;
   }
 
-  void add_seats(Overview::Gpu& gpu, RecordId scope) const {
+  void add_seats(Overview::Gpu& gpu, RecordId scope,
+                 std::span<const pid_t> with_uncounted_child) const {
     for (const Seat& seat : m_contents.seats) {
       if (scope_of(seat, m_contents.seats) == scope && !gpu.device.uuid.empty() &&
           seat.share_of(gpu.device.uuid) != nullptr) {
-        gpu.seats.push_back(describe_seat(seat, gpu.device));
-        add_seats(gpu, seat.id);
+        const bool has_uncounted_child = std::ranges::any_of(
+            with_uncounted_child, [&](pid_t pid) { return seat.is_held_by(pid); });
+        gpu.seats.push_back(describe_seat(seat, gpu.device, has_uncounted_child));
+        add_seats(gpu, seat.id, with_uncounted_child);
       }
     }
   }
@@ -186,7 +192,7 @@ private:
     Overview::Gpu gpu{.device = m_machine.devices[id],
                       .reserved = board[id].seated,
                       .outside = board[id].outside};
-    add_seats(gpu, 0);
+    add_seats(gpu, 0, holders_with_uncounted_child(gpu.device, m_contents.seats));
     for (const GpuProcess& use : gpu.device.processes) {
       const auto owner = process_owner(use.pid);
       Overview::ProcessRow row{{use.pid, std::nullopt, process_command(use.pid)}, use};

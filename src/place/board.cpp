@@ -8,10 +8,6 @@ namespace {
 constexpr uint64_t k_whole_device = 1'000'000;
 constexpr Bytes k_largest_unlisted_reserve = 500 * k_mib;
 
-bool holds(const Seat& seat, pid_t pid) {
-  return std::ranges::binary_search(seat.holders, pid);
-}
-
 // The part of `outside` that a desktop accounts for. A renderer can look like one, and on WSL
 // anything can, so beyond what a desktop plausibly needs it counts as work.
 Bytes desktop_use(const Device& device, Bytes outside, std::span<const GpuProcess> strangers,
@@ -44,7 +40,7 @@ void measure_outside(Card& card, const Device& device, std::span<const Seat* con
       const Bytes use = measured_use(*seat, device).value_or(0);
       card.outside = saturating_subtract(card.outside, use);
       card.seated += share->bytes != 0 ? saturating_subtract(use, share->bytes) : 0;
-      std::erase_if(strangers, [&](const GpuProcess& p) { return holds(*seat, p.pid); });
+      std::erase_if(strangers, [&](const GpuProcess& p) { return seat->is_held_by(p.pid); });
     }
   }
   if (card.taken_whole) {
@@ -183,7 +179,7 @@ RecordId scope_of(const Record& record, std::span<const Seat> seats) {
 std::optional<Bytes> measured_use(const Seat& seat, const Device& device) {
   std::optional<Bytes> use;
   for (const GpuProcess& process : device.processes) {
-    if (process.memory && holds(seat, process.pid)) {
+    if (process.memory && seat.is_held_by(process.pid)) {
       use = use.value_or(0) + *process.memory;
     }
   }

@@ -80,11 +80,12 @@ struct Seat : Record {
   bool confirmed = false;        // until then its owner may still withdraw it
 
   // Read only when needed.
-  std::vector<pid_t> holders;  // the processes that keep it alive
+  std::vector<pid_t> holders;  // the processes that keep it alive, ascending
   std::vector<Usage> usage;    // by share; empty until one of them has used CUDA
   uint64_t refusals = 0;
 
   bool is_slice() const { return shares[0].bytes != 0; }
+  bool is_held_by(pid_t pid) const { return std::ranges::binary_search(holders, pid); }
   const Share* share_of(std::string_view uuid) const { return find_share(shares, uuid); }
   const Usage* usage_of(std::string_view uuid) const {
     const Share* share = share_of(uuid);
