@@ -139,4 +139,14 @@ std::optional<LocalRank> local_rank() {
   return only_rank;
 }
 
+std::vector<std::string> rank_variables() {
+  std::vector<std::string> names;
+  for (const Launcher& launcher : k_launchers) {
+    if (std::ranges::count(names, launcher.index) == 0) {
+      names.emplace_back(launcher.index);
+    }
+  }
+  return names;
+}
+
 }  // namespace gpuseat

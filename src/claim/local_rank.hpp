@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace gpuseat {
 
@@ -21,6 +22,9 @@ struct LocalRank {
 // a request error if the launcher's variables are malformed, or tell of several ranks but not which
 // this one is among those on its host.
 std::optional<LocalRank> local_rank();
+
+// The variables that can hold a local rank, innermost launcher first.
+std::vector<std::string> rank_variables();
 
 // The nearest ancestor that is not part of this rank, as a wrapper script or a subshell is.
 pid_t launcher_process();

@@ -10,7 +10,6 @@
 #include <filesystem>
 #include <set>
 
-#include "abi/launchers.hpp"
 #include "claim/local_rank.hpp"
 #include "job/diagnosis.hpp"
 #include "util/json.hpp"
@@ -104,17 +103,13 @@ void make_trial(Environment& environment, const TrialPlan& plan, const std::stri
   }
   environment.put_first("PYTHONPATH", support_directory + "/python");
   environment.set("GPUSEAT_TRIAL_DIR", scratch);
-  std::vector<std::string> rank_variables;
-  for (const Launcher& launcher : k_launchers) {
-    rank_variables.emplace_back(launcher.index);
-  }
   environment.set("GPUSEAT_TRIAL_PLAN", json_text({{"steps", plan.steps},
                                                    {"warm_up", plan.warm_up},
                                                    {"least_seconds", json_seconds(plan.least_time)},
                                                    {"most_seconds", json_seconds(plan.most_time)},
                                                    {"seeded", plan.is_seeded},
                                                    {"harmless", plan.is_harmless},
-                                                   {"rank_variables", rank_variables}}));
+                                                   {"rank_variables", rank_variables()}}));
 }
 
 void refuse_if_rank(const Request& request, std::string_view command) {

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "abi/launchers.hpp"
 #include "abi/layout.hpp"
+#include "claim/local_rank.hpp"
 #include "prepare/launch_hints.hpp"
 #include "prepare/tuning/core_share.hpp"
 #include "util/text.hpp"
@@ -144,20 +144,12 @@ bool was_started_without(pid_t process, std::string_view variable) {
   return !variables.empty() && !variables.find(variable);
 }
 
-std::string rank_variables() {
-  std::set<std::string> names;
-  for (const Launcher& launcher : k_launchers) {
-    names.insert(launcher.index);
-  }
-  return join(std::vector(names.begin(), names.end()), ",");
-}
-
 }  // namespace
 
 void share_cores(const TuningContext& context, Defaults& defaults, Environment& environment) {
   const EnvironmentBlock& variables = environment.inherited();
   const auto& rank = context.rank;
-  environment.set("GPUSEAT_RANK_VARIABLES", rank_variables());
+  environment.set("GPUSEAT_RANK_VARIABLES", join(rank_variables(), ","));
   const auto inherited = parse_core_share(variables.text(k_share_variable));
   const bool is_nested = context.claim != nullptr
                              ? context.claim->seat.parent != 0
